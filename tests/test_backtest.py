@@ -11,12 +11,12 @@ from sklearn.datasets import dump_svmlight_file
 from tables_for_jobs import FORECAST, RIDGE, numeric, panel, untidy, with_cell
 
 import sparsestream as ss
+from sparsestream.io import source
 from sparsestream.jobs import feeding
 from sparsestream.jobs.models import parse_model
 from sparsestream.jobs.scoring import diebold_mariano
 from sparsestream.learners import all_learners
 from sparsestream.tables import features, vocabulary
-from sparsestream.tables.reading import source
 
 MODELS = pytest.mark.parametrize("model", [{}, RIDGE], ids=["default", "ridge"])
 

@@ -11,8 +11,8 @@ from tables_for_jobs import FORECAST, numeric, without_labels
 
 import sparsestream as ss
 from sparsestream.cli import main
+from sparsestream.experiments import experiments
 from sparsestream.jobs.options import Options, flag
-from sparsestream.jobs.reproduce import experiments
 
 ROOT = Path(__file__).parent.parent
 RIDGE = "--target y --time day --model SequentialRidge"

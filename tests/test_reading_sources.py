@@ -12,7 +12,7 @@ import xlsxwriter
 from sklearn.datasets import dump_svmlight_file
 
 from sparsestream.errors import InputError
-from sparsestream.tables.reading import ReadOptions, read_table, source
+from sparsestream.io import ReadOptions, read_table, source
 
 COLUMNS = {
     "t": [date(2024, 1, 1), date(2024, 1, 2), date(2024, 1, 3)],

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from sparsestream.errors import InputError
-from sparsestream.tables.reading import ReadOptions, delimited, read_table, source
+from sparsestream.io import ReadOptions, delimited, read_table, source
 
 CLEAN = "date,région,x,y\n2024-01-13,Süd,1.5,1200\n2024-01-14,Île,-2.25,7\n2024-01-15,Süd,,8.5\n"
 ROWS = [

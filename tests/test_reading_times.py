@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sparsestream.errors import InputError
-from sparsestream.tables.reading import ReadOptions, read_table, source
+from sparsestream.io import ReadOptions, read_table, source
 
 
 def times(*columns, **options):

@@ -13,8 +13,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sparsestream as ss
-from sparsestream.jobs.storage import FORMAT_VERSION
 from sparsestream.learners import all_learners
+from sparsestream.state.storage import FORMAT_VERSION
 
 FOLDER = Path(__file__).with_name("states")
 SAVED_ROWS = 80

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 from sparsestream import InputError, SeqSEW, theory
-from sparsestream.jobs.reproduce import oracle_inequality, reproduce, seqsew
+from sparsestream.experiments import oracle_inequality, reproduce, seqsew
 from sparsestream.learners.seqsew.sampler import Sampler
 
 GOLDEN = json.loads(Path(__file__).with_name("seqsew_golden.json").read_text())["cases"]

@@ -17,8 +17,8 @@ from sklearn.base import clone
 import sparsestream as ss
 from sparsestream.core.arrays import SparseRow
 from sparsestream.core.predictor import LinearPredictor
-from sparsestream.jobs import storage
 from sparsestream.learners import all_learners
+from sparsestream.state import storage
 
 EXAMPLES = [model for cls in all_learners().values() for model in cls._examples()]
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from sparsestream.errors import InputError
-from sparsestream.tables.writing import atomic_write, table_writer, write_table
+from sparsestream.io.writing import atomic_write, table_writer, write_table
 
 
 def test_an_error_leaves_the_old_file_and_nothing_else(tmp_path):

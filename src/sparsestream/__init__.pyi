@@ -1,8 +1,6 @@
 from . import theory as theory
 from .errors import InputError as InputError
 from .jobs.backtest import backtest as backtest
-from .jobs.storage import load as load
-from .jobs.storage import save as save
 from .jobs.update import update as update
 from .learners.cesaro import CesaroAverage as CesaroAverage
 from .learners.default import SparseRegressor as SparseRegressor
@@ -17,3 +15,5 @@ from .learners.mixture import Mixture as Mixture
 from .learners.priming import PrimedLeastSquares as PrimedLeastSquares
 from .learners.seqsew import SeqSEW as SeqSEW
 from .learners.sequential_ridge import SequentialRidge as SequentialRidge
+from .state.storage import load as load
+from .state.storage import save as save

@@ -62,7 +62,7 @@ def demo(*, report: Path | None = None, json: bool = False) -> None:
         Print one JSON object in place of tables.
     """
     from sparsestream.cli import printing
-    from sparsestream.jobs.demo import STORY, TARGET, diabetes
+    from sparsestream.experiments.demo import STORY, TARGET, diabetes
 
     printing.note(STORY)
     _backtest(diabetes(), {"target": TARGET}, report, json)
@@ -158,7 +158,7 @@ def reproduce(name: str | None = None, /, *, folder: Path = Path()) -> None:
         Where the plot goes. The current folder by default.
     """
     from sparsestream.cli import printing
-    from sparsestream.jobs.reproduce import experiments, reproduce
+    from sparsestream.experiments import experiments, reproduce
 
     if name is None:
         printing.pairs(experiments())

@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from sparsestream.errors import InputError
+from sparsestream.io import ReadOptions, Table, read_table
 from sparsestream.jobs import roles
 from sparsestream.jobs.feeding import Feeding, streamed_if_sorted
 from sparsestream.jobs.job import Job, Progress, read_request
@@ -23,7 +24,6 @@ from sparsestream.jobs.predictions import (
 from sparsestream.jobs.result import Backtest, summarise
 from sparsestream.jobs.scorecard import Scorecard, Start
 from sparsestream.jobs.workers import Workers
-from sparsestream.tables.reading import ReadOptions, Table, read_table
 
 
 def backtest(

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
+from sparsestream import io as reading
 from sparsestream.core.arrays import Indices
 from sparsestream.core.threads import one_blas_thread
 from sparsestream.errors import InputError
@@ -18,7 +19,6 @@ from sparsestream.jobs.scorecard import Scorecard
 from sparsestream.jobs.series import Outcome, Series
 from sparsestream.jobs.track import Rules
 from sparsestream.jobs.workers import Workers
-from sparsestream.tables import reading
 from sparsestream.tables.batch import Batch, Layout, RowError
 from sparsestream.tables.schema import joined_text
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 from sklearn.base import clone
 
 from sparsestream.errors import InputError
+from sparsestream.io import Decisions, Table
 from sparsestream.jobs import roles
 from sparsestream.jobs.ledger import Ledger
 from sparsestream.jobs.models import DEFAULT, Model, named_models, takes_missing
@@ -17,7 +18,6 @@ from sparsestream.jobs.scaling import Scaling
 from sparsestream.jobs.scorecard import Scorecard
 from sparsestream.jobs.series import Series
 from sparsestream.jobs.track import Rules, Track
-from sparsestream.tables.reading import Decisions, Table
 from sparsestream.tables.schema import Schema
 
 Progress = Callable[[float], None]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from sparsestream.core import intervals
+from sparsestream.core import quantiles
 from sparsestream.core.arrays import Array, Flags, Indices, with_columns
 
 
@@ -43,7 +43,7 @@ class Pending(NamedTuple):
         """A line per row: the label, the forecast, and the interval's ends."""
         announced = self.announced[rows]
         labels = self.levels[rows] - self.bases[rows]
-        return np.column_stack([labels, announced[:, 0], intervals.bounds(announced, level)])
+        return np.column_stack([labels, announced[:, 0], quantiles.bounds(announced, level)])
 
 
 def _stacked(top: Any, bottom: Any) -> Any:

@@ -11,9 +11,9 @@ from pathlib import Path
 import polars as pl
 
 from sparsestream.errors import InputError
+from sparsestream.io.writing import table_writer
 from sparsestream.jobs.feeding import Chunk
 from sparsestream.jobs.job import Job
-from sparsestream.tables.writing import table_writer
 
 FilePath = str | os.PathLike[str]
 

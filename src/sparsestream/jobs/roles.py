@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from sparsestream.errors import InputError
+from sparsestream.io import Decisions, ReadOptions, Table, read_table
 from sparsestream.jobs.options import Options, Reading
-from sparsestream.tables.reading import Decisions, ReadOptions, Table, read_table
 from sparsestream.tables.schema import DIFF, LOG_DIFF, Schema
 
 _ALL = "all"

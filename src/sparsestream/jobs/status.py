@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from sparsestream.core.estimator import OnlineRegressor
-from sparsestream.jobs import storage
 from sparsestream.jobs.job import Job
 from sparsestream.jobs.predictions import FilePath
 from sparsestream.jobs.selection import feature_frame, top_features
 from sparsestream.jobs.track import Totals
+from sparsestream.state import storage
 
 
 def totals(job: Job) -> Totals:

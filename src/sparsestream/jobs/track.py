@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from sparsestream.core import intervals
+from sparsestream.core import quantiles
 from sparsestream.core.arrays import Array, Flags, Indices
 from sparsestream.core.estimator import OnlineRegressor
 from sparsestream.core.steps import interleave
@@ -64,7 +64,7 @@ class Track:
     model: OnlineRegressor[Any]
     target: int
     scaler: Scaling | None
-    calibration: intervals.Calibration = field(default_factory=intervals.init)
+    calibration: quantiles.Calibration = field(default_factory=quantiles.init)
     pending: Pending | None = None
     totals: Totals = field(default_factory=Totals)
     trace: list[Snapshot] | None = None  # if a list, it gets a snapshot now and then
@@ -153,7 +153,7 @@ class Track:
             centres=np.zeros(n_new),
             X=X,
             records=np.zeros((n_new, self.model.record_size)),
-            announced=np.zeros((n_new, intervals.RECORD_SIZE)),
+            announced=np.zeros((n_new, quantiles.RECORD_SIZE)),
         )
         if self.pending is None:
             return new
@@ -190,7 +190,7 @@ class Track:
             weights[np.isnan(rows.centres)] = 0.0  # an uncentred label would upset the model
         centres = np.nan_to_num(rows.centres)
         forecasts = self._drive(rows, labels - centres, weights, steps, births)
-        intervals.calibrate(self.calibration, forecasts + centres, labels, steps, rows.announced)
+        quantiles.calibrate(self.calibration, forecasts + centres, labels, steps, rows.announced)
         self.totals.add(rows.report(learnt, rules.level))
         undue = np.arange(len(labels)) >= known[-1]
         stays = np.where(labelled, undue, now - rows.steps <= rules.patience)

@@ -14,7 +14,8 @@ import polars as pl
 from filelock import FileLock, Timeout
 
 from sparsestream.errors import InputError
-from sparsestream.jobs import roles, series, storage
+from sparsestream.io.writing import write_table
+from sparsestream.jobs import roles, series
 from sparsestream.jobs.feeding import Chunk, Feeding, streamed_if_sorted
 from sparsestream.jobs.job import Job, Progress, read_request
 from sparsestream.jobs.options import Options, Reading, Waiting, flag, spelled
@@ -22,7 +23,7 @@ from sparsestream.jobs.predictions import FilePath, check_distinct, prediction_f
 from sparsestream.jobs.roles import counted, listed
 from sparsestream.jobs.status import totals
 from sparsestream.jobs.workers import Workers
-from sparsestream.tables.writing import write_table
+from sparsestream.state import storage
 
 LOCK_SECONDS = 600
 _ADJUSTABLE = {*vars(Reading()), "ignore", "level", "patience"}

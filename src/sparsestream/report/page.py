@@ -11,9 +11,9 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from sparsestream.io.writing import atomic_write
 from sparsestream.report import figures
 from sparsestream.report.content import Report
-from sparsestream.tables.writing import atomic_write
 
 MAX_SERIES = 4
 MAX_LISTED = 200  # lines of a table

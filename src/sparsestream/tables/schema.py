@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from sparsestream import io as reading
 from sparsestream.core.arrays import Array, Indices
 from sparsestream.errors import InputError
-from sparsestream.tables import reading
 from sparsestream.tables.batch import Batch, Layout
 
 MOST_TERMS = 200_000

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sparsestream.core import intervals
+from sparsestream.core import quantiles
 from sparsestream.core.arrays import Array, Flags, Indices, leaves
 from sparsestream.core.estimator import OnlineRegressor
 from sparsestream.core.inputs import Features
@@ -134,8 +134,8 @@ class SparseRegressor(OnlineRegressor[Model]):
 
         They are calibrated online, so that in the long run ``level`` of the labels fall inside.
         """
-        intervals.check_level(level)
-        return intervals.bounds(self._forecast(X, keep_records=True).records, level)
+        quantiles.check_level(level)
+        return quantiles.bounds(self._forecast(X, keep_records=True).records, level)
 
     @property
     def record_size(self) -> int:

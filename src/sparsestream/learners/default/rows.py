@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsestream.core import intervals
+from sparsestream.core import quantiles
 from sparsestream.core.arrays import Array, Flags, Indices, padded
 from sparsestream.core.kernel import inlined
 from sparsestream.core.operators import clip, dot
@@ -20,7 +20,7 @@ LABEL, WEIGHT, TRUST, PRECISION = range(4)  # the notes kept with a recent row
 _DOUBTED = 0.1  # a label with less trust widens the labels' range only in part
 
 # A record starts with the interval's part.
-_INFORMED = intervals.RECORD_SIZE  # a forecast made before any label says nothing of the noise
+_INFORMED = quantiles.RECORD_SIZE  # a forecast made before any label says nothing of the noise
 _FORECASTS = _INFORMED + 1
 _CORRECTION = _FORECASTS + CANDIDATES
 RECORD_SIZE = _CORRECTION + correction.RECORD_SIZE
@@ -40,7 +40,7 @@ class RowState(NamedTuple):
     corrections: correction.Corrections
     noise: mixing.Noise  # of the plain mixture
     alarm: mixing.Alarm
-    calibration: intervals.Calibration
+    calibration: quantiles.Calibration
     labels: Array  # (3,) the lowest and highest believed, and the mean row weight
     clock: Indices  # (2,) the rows learnt, and the count at which to pause
     recent: Array  # (RECENT_ROWS, m) row t, cleaned, is at t % RECENT_ROWS
@@ -58,7 +58,7 @@ def init(working_set: screen.Screen) -> RowState:
         correction.init(),
         mixing.new_noise(),
         mixing.Alarm(np.array([0.0, math.inf, 0.0]), np.zeros(1, np.int64)),
-        intervals.init(),
+        quantiles.init(),
         np.array([math.inf, -math.inf, 0.0]),
         np.array([0, 1]),
         np.zeros((RECENT_ROWS, m)),
@@ -116,7 +116,7 @@ def forecast(state: RowState, x: Any, record: Array) -> float:
         forecasts[c] = forecasts[c] if mix.prior[c] else plain
     size, own = math.sqrt(mixing.scale(state.noise)), record[_CORRECTION:]
     final = correction.forecast(state.corrections, plain, forecasts, centred, size, own)
-    return intervals.announce(state.calibration, clip(final, low, high), record)
+    return quantiles.announce(state.calibration, clip(final, low, high), record)
 
 
 @inlined
@@ -171,7 +171,7 @@ def learn(state: RowState, x: Any, y: float, weight: float, record: Array) -> bo
     if record[_INFORMED] and not is_early:
         mixing.observe(noise, square, sign, repeats)
         mixing.observe(state.corrections.noise, final_square, sign, repeats)
-    intervals.score(state.calibration, y, record)
+    quantiles.score(state.calibration, y, record)
     return mixing.rings(state.alarm, square, noise, row) or bool(state.clock[0] == state.clock[1])
 
 

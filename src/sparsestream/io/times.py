@@ -10,7 +10,7 @@ from datetime import datetime
 
 import polars as pl
 
-from sparsestream.tables.reading.source import CellError, quoted
+from sparsestream.io.source import CellError, quoted
 
 NUMBER = "number"
 

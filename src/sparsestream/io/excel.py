@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from sparsestream.errors import InputError, suggestion
-from sparsestream.tables.reading.header import HEAD_ROWS, Row, find_header
-from sparsestream.tables.reading.names import folded
-from sparsestream.tables.reading.options import ReadOptions
-from sparsestream.tables.reading.source import Batch, Source
+from sparsestream.io.header import HEAD_ROWS, Row, find_header
+from sparsestream.io.names import folded
+from sparsestream.io.options import ReadOptions
+from sparsestream.io.source import Batch, Source
 
 # It warns of each empty column, on standard error unless it has a handler.
 logging.getLogger("fastexcel").addHandler(logging.NullHandler())

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsestream.errors import InputError
-from sparsestream.jobs import state_tree
-from sparsestream.tables.writing import atomic_write
+from sparsestream.io.writing import atomic_write
+from sparsestream.state import state_tree
 
 FORMAT_VERSION = 1
 _MAGIC = b"\x89sparsestream\r\n\n"

@@ -18,10 +18,10 @@ import numpy as np
 import polars as pl
 
 from sparsestream.errors import InputError
-from sparsestream.tables.reading import source
-from sparsestream.tables.reading.header import HEAD_ROWS, Row, find_header, is_blank
-from sparsestream.tables.reading.options import Decisions, ReadOptions
-from sparsestream.tables.reading.source import Batch, Source
+from sparsestream.io import source
+from sparsestream.io.header import HEAD_ROWS, Row, find_header, is_blank
+from sparsestream.io.options import Decisions, ReadOptions
+from sparsestream.io.source import Batch, Source
 
 MAX_LINE = 1 << 24  # characters
 

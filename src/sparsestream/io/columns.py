@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from sparsestream.tables.reading import numbers
-from sparsestream.tables.reading.options import Decisions
-from sparsestream.tables.reading.source import CellError, quoted
-from sparsestream.tables.reading.times import looks_like_time
+from sparsestream.io import numbers
+from sparsestream.io.options import Decisions
+from sparsestream.io.source import CellError, quoted
+from sparsestream.io.times import looks_like_time
 
 _CODES_AMONG_WORDS = 10  # More distinct numbers than this make a settled text column suspect.
 

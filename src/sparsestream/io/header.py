@@ -6,10 +6,10 @@ from statistics import median_high
 from typing import NamedTuple
 
 from sparsestream.errors import InputError
-from sparsestream.tables.reading.names import check_width, column_names, folded, tidy
-from sparsestream.tables.reading.numbers import MISSING
-from sparsestream.tables.reading.options import ReadOptions
-from sparsestream.tables.reading.source import no_rows, quoted
+from sparsestream.io.names import check_width, column_names, folded, tidy
+from sparsestream.io.numbers import MISSING
+from sparsestream.io.options import ReadOptions
+from sparsestream.io.source import no_rows, quoted
 
 HEAD_ROWS = 200
 

@@ -20,7 +20,8 @@ from numpy.typing import NDArray
 from sparsestream.core.estimator import OnlineRegressor
 from sparsestream.errors import InputError
 
-_FOLDERS = tuple(f"sparsestream.{name}." for name in ("core", "learners", "tables", "jobs"))
+_PACKAGES = ("core", "learners", "io", "timeline", "features", "engine", "tables", "jobs")
+_FOLDERS = tuple(f"sparsestream.{name}." for name in _PACKAGES)
 _JSON_TYPES = {type(None), bool, int, str}
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 

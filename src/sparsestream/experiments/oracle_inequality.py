@@ -13,7 +13,7 @@ import polars as pl
 
 from sparsestream import theory
 from sparsestream.core.arrays import Array
-from sparsestream.jobs.reproduce import Findings, Panel
+from sparsestream.experiments import Findings, Panel
 from sparsestream.learners.cesaro import CesaroAverage
 
 SIZES = [500, 2000, 8000, 32_000]

@@ -14,7 +14,7 @@ import polars as pl
 from scipy.linalg import hadamard
 
 from sparsestream.core.arrays import Array
-from sparsestream.jobs.reproduce import Findings, Panel
+from sparsestream.experiments import Findings, Panel
 from sparsestream.learners.exponentiated_gradient import ExponentiatedGradient
 from sparsestream.learners.priming import PrimedLeastSquares
 

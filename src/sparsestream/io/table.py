@@ -11,13 +11,13 @@ import numpy as np
 import polars as pl
 
 from sparsestream.errors import InputError
-from sparsestream.tables.reading.columns import Converter, as_text
-from sparsestream.tables.reading.files import file_source, reading
-from sparsestream.tables.reading.frames import frame_source
-from sparsestream.tables.reading.names import Names, unnamed
-from sparsestream.tables.reading.options import Decisions, ReadOptions
-from sparsestream.tables.reading.source import Batch, CellError, Source, no_rows, quoted
-from sparsestream.tables.reading.times import NUMBER, choose_format, parse_times
+from sparsestream.io.columns import Converter, as_text
+from sparsestream.io.files import file_source, reading
+from sparsestream.io.frames import frame_source
+from sparsestream.io.names import Names, unnamed
+from sparsestream.io.options import Decisions, ReadOptions
+from sparsestream.io.source import Batch, CellError, Source, no_rows, quoted
+from sparsestream.io.times import NUMBER, choose_format, parse_times
 
 _is_total = re.compile(r"(?i)\s*((grand )?totals?|summe|sum|gesamt|average|mean):?\s*").fullmatch
 

@@ -4,9 +4,9 @@ A source (`delimited`, `frames`, `excel`, `svmlight`) finds the header and yield
 `Table` gives each column a kind and converts the cells, in one way for all sources.
 """
 
-from sparsestream.tables.reading.names import Names
-from sparsestream.tables.reading.options import Decisions, ReadOptions
-from sparsestream.tables.reading.source import Batch
-from sparsestream.tables.reading.table import Table, read_table
+from sparsestream.io.names import Names
+from sparsestream.io.options import Decisions, ReadOptions
+from sparsestream.io.source import Batch
+from sparsestream.io.table import Table, read_table
 
 __all__ = ["Batch", "Decisions", "Names", "ReadOptions", "Table", "read_table"]

@@ -1,6 +1,6 @@
 """Experiments that reproduce published findings.
 
-Each public module here is one experiment, named as the module with hyphens. The first line of its
+Each public module here but `demo` is one experiment, named as the module with hyphens. The first line of its
 docstring is its summary, and its ``run()`` returns `Findings`.
 """
 
@@ -16,7 +16,7 @@ from typing import NamedTuple
 import polars as pl
 
 from sparsestream.errors import InputError, suggestion
-from sparsestream.jobs.reproduce._plot import Panel, draw
+from sparsestream.experiments._plot import Panel, draw
 
 __all__ = ["Findings", "Panel", "Reproduction", "experiments", "reproduce"]
 
@@ -55,7 +55,7 @@ def reproduce(name: str, folder: str | PathLike[str] = ".") -> Reproduction:
 
 def _names() -> list[str]:
     modules = [found.name for found in pkgutil.iter_modules(__path__)]
-    return [module.replace("_", "-") for module in modules if not module.startswith("_")]
+    return [module.replace("_", "-") for module in modules if not module.startswith(("_", "demo"))]
 
 
 def _module(name: str) -> ModuleType:

@@ -11,9 +11,9 @@ from scipy.sparse import csr_array
 from sklearn.datasets import load_svmlight_file
 
 from sparsestream.errors import InputError
-from sparsestream.tables.reading import source
-from sparsestream.tables.reading.options import ReadOptions
-from sparsestream.tables.reading.source import Batch, Source
+from sparsestream.io import source
+from sparsestream.io.options import ReadOptions
+from sparsestream.io.source import Batch, Source
 
 MAX_INDEX = 1 << 25
 

@@ -104,3 +104,9 @@ def calibrate(
     Each step that learns must have a label.
     """
     _run_block(state, Block(forecasts.reshape(-1, 1), y, y, steps, records, np.empty(len(y))), 0)
+
+
+def at_levels(records: Array, levels: Array) -> Array:
+    """The (n, levels) quantiles, from one record per row."""
+    ends = [bounds(records, max(abs(2 * level - 1), 0.01))[:, int(level > 0.5)] for level in levels]
+    return np.column_stack(ends)

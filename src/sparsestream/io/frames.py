@@ -9,10 +9,10 @@ import polars as pl
 from narwhals.dependencies import is_pandas_dataframe
 
 from sparsestream.errors import InputError
-from sparsestream.tables.reading import source
-from sparsestream.tables.reading.names import column_names
-from sparsestream.tables.reading.options import ReadOptions
-from sparsestream.tables.reading.source import Batch, Source
+from sparsestream.io import source
+from sparsestream.io.names import column_names
+from sparsestream.io.options import ReadOptions
+from sparsestream.io.source import Batch, Source
 
 _NAME = "The table"
 

@@ -19,8 +19,8 @@ from typing import IO, Any
 import polars as pl
 
 from sparsestream.errors import InputError
-from sparsestream.tables.reading.options import Decisions, ReadOptions
-from sparsestream.tables.reading.source import Source
+from sparsestream.io.options import Decisions, ReadOptions
+from sparsestream.io.source import Source
 
 _DAMAGED = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pl.exceptions.ComputeError)
 _SVMLIGHT_SUFFIXES = {".svm", ".svmlight", ".libsvm"}
@@ -88,17 +88,17 @@ def _by_content(
     with path.open("rb") as file:
         start = file.read(1 << 12)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        from sparsestream.tables.reading.excel import excel_source
+        from sparsestream.io.excel import excel_source
 
         return excel_source(path, name, options)
     if start.startswith((b"PAR1\x15", b"ARROW1\0")) or original.suffix.lower() == ".parquet":
-        from sparsestream.tables.reading.frames import columnar_source
+        from sparsestream.io.frames import columnar_source
 
         return columnar_source(path, name, is_parquet=not start.startswith(b"ARROW1"))
     if _SVMLIGHT_SUFFIXES.intersection(map(str.lower, original.suffixes)) or _is_svmlight(start):
-        from sparsestream.tables.reading.svmlight import svmlight_source
+        from sparsestream.io.svmlight import svmlight_source
 
         return svmlight_source(path, name, options)
-    from sparsestream.tables.reading.delimited import delimited_source
+    from sparsestream.io.delimited import delimited_source
 
     return delimited_source(path, name, options, decisions)

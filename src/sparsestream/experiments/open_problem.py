@@ -16,7 +16,7 @@ from sklearn.base import clone
 
 from sparsestream import theory
 from sparsestream.core.estimator import OnlineRegressor
-from sparsestream.jobs.reproduce import Findings, Panel
+from sparsestream.experiments import Findings, Panel
 from sparsestream.learners.default import SparseRegressor
 from sparsestream.learners.mixture import Mixture
 from sparsestream.learners.priming import PrimedLeastSquares

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from sparsestream import theory
-from sparsestream.jobs.reproduce import Findings, Panel
+from sparsestream.experiments import Findings, Panel
 from sparsestream.learners.seqsew import SeqSEW
 from sparsestream.learners.sequential_ridge import SequentialRidge
 

@@ -1,0 +1,1 @@
+"""The schedule of forecasts and labels, and the log that it writes."""

@@ -1,0 +1,1 @@
+"""Forecasts of several steps from one origin."""

@@ -1,0 +1,1 @@
+"""Scores and tests, as functions of the forecast log."""

@@ -1,0 +1,1 @@
+"""What a forecast is made from: lags, the calendar, categories and base forecasts."""

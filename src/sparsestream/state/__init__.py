@@ -1,0 +1,1 @@
+"""State files: learners, daily jobs, and migrations from each released format."""

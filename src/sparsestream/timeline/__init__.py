@@ -1,0 +1,1 @@
+"""The grid of times, and the observations on it."""
