@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from cyclopts import CycloptsError
 
 from sparsestream.cli.commands import app
-from sparsestream.errors import InputError
+from sparsestream.errors import InputError, spelling
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     try:
-        app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
+        with spelling(flags=True):
+            app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
     except (InputError, CycloptsError) as error:
         print(f"sparsestream: error: {error}", file=sys.stderr)
         return 2

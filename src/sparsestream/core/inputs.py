@@ -17,7 +17,7 @@ from sklearn.utils import check_array, column_or_1d
 
 from sparsestream.core.arrays import Array, Rows, SparseRows
 from sparsestream.core.kernel import kernel
-from sparsestream.errors import InputError, suggestion
+from sparsestream.errors import InputError, RowError, suggestion
 
 LARGEST_VALUE = 1e100  # sums of squares stay finite
 _SPARSE_DICT_WIDTH = 2000  # from here on, a dict is cheaper as a sparse row
@@ -182,9 +182,9 @@ def _numbers(values: Any, names: Sequence[Hashable] | None, ensure_2d: bool) -> 
         if cells.ndim == 1 + ensure_2d:
             for place, cell in np.ndenumerate(cells):
                 if not _is_number(cell):
-                    column = f", {_column(place[1], names)}" if ensure_2d else ""
-                    message = f"Row {place[0]}{column}: {reprlib.repr(cell)} is not a number."
-                    raise InputError(message) from None
+                    column = _column(place[1], names) if ensure_2d else None
+                    problem = f"{reprlib.repr(cell)} is not a number."
+                    raise RowError(place[0], column, problem) from None
         raise InputError(str(error)) from None
 
 
@@ -195,8 +195,8 @@ def _is_number(cell: Any) -> bool:
         return False
 
 
-def _column(j: int, names: Sequence[Hashable] | None) -> str:
-    return f"column {names[j]!r}" if names else f"column {j}"
+def _column(j: int, names: Sequence[Hashable] | None) -> Hashable:
+    return names[j] if names else j
 
 
 @kernel
@@ -230,7 +230,7 @@ def check_cells(features: Features, names: Names | None, missing_ok: bool) -> No
         row, j = int(np.searchsorted(X.starts, i, side="right")) - 1, int(X.columns[i])
     hint = " Only SparseRegressor takes missing cells." if np.isnan(values[i]) else ""
     column = _column(j, [*(names or ()), *features.new_names])
-    raise InputError(f"Row {row}, {column}: the value {problem}.{hint}")
+    raise RowError(row, column, f"the value {problem}.{hint}")
 
 
 def read_labels(y: Any, n_rows: int, missing_ok: bool) -> Array:
@@ -246,7 +246,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array:
         sample_weight = np.full(n_rows, sample_weight)
     weights = _read_per_row(sample_weight, n_rows, "sample_weight", missing_ok=False)
     for row in np.flatnonzero(weights < 0):
-        raise InputError(f"Row {row}: the sample_weight is negative ({weights[row]:g}).")
+        raise RowError(int(row), None, f"the sample_weight is negative ({weights[row]:g}).")
     return weights
 
 
@@ -260,5 +260,5 @@ def _read_per_row(values: Any, n_rows: int, what: str, missing_ok: bool) -> Arra
         )
     if count_unusable(array, missing_ok):
         row, problem = _first_unusable(array, missing_ok)
-        raise InputError(f"Row {row}: the {what} {problem}.")
+        raise RowError(row, None, f"the {what} {problem}.")
     return array

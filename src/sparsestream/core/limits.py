@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sparsestream.core.steps import Block
-from sparsestream.errors import InputError
+from sparsestream.errors import InputError, RowError
 
 
 def check_labels_within(bound: float | None, block: Block, n_withheld: int) -> None:
@@ -13,9 +13,11 @@ def check_labels_within(bound: float | None, block: Block, n_withheld: int) -> N
     if bound is None:
         return
     for row in np.flatnonzero((np.abs(block.y) > bound) & (block.weights > 0)):
-        raise InputError(
-            f"Row {row - n_withheld}: the label {block.y[row]:g} is outside bound={bound:g}, "
-            "which voids the guarantee. Raise bound, or leave it as None to adapt."
+        raise RowError(
+            int(row) - n_withheld,
+            None,
+            f"the label {block.y[row]:g} is outside bound={bound:g}, "
+            "which voids the guarantee. Raise bound, or leave it as None to adapt.",
         )
 
 
