@@ -6,29 +6,75 @@ from pathlib import Path
 
 import sparsestream as ss
 
+MODULES = {
+    "outer": """
+from sparsestream.trial import (
+    factory,
+    middle,
+)
+run = factory.wrap(middle.relay)
+""",
+    "factory": """
+from sparsestream.core.kernel import kernel
+def wrap(step):
+    def run(pair):
+        return step(pair.first)
+    return kernel(run)
+""",
+    "middle": """
+from sparsestream.core.kernel import inlined
+from sparsestream.trial.inner import add
+relay = inlined(lambda x: add(x))
+""",
+    "inner": """
+from sparsestream.core.kernel import inlined
+@inlined
+def add(x):
+    return x + 10
+""",
+    "argument": "from collections import namedtuple\nPair = namedtuple('Pair', 'first second')",
+    "unrelated": "x = 1",
+    "__init__": "",
+}
 PROGRAM = """
-import sparsestream as ss
 from sparsestream.core.kernel import on_first_compilation
+from sparsestream.trial import argument, outer, unrelated
 with on_first_compilation(lambda: print("compiled")):
-    print(ss.SequentialRidge().predict_then_learn([[1.0]] * 2, [6.0] * 2)[1])
+    print(outer.run(argument.Pair(1, 2)))
 """
+FULL_DISK = "import pathlib; pathlib.Path.write_bytes = lambda *_: open('/no/such/folder', 'w')"
 
 
-def test_the_cache_is_reused_until_a_callee_or_a_class_in_another_file_changes(tmp_path):
-    package = tmp_path / "sparsestream"
-    shutil.copytree(Path(ss.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    settings = os.environ | {
-        "PYTHONPATH": str(tmp_path),
-        "NUMBA_CACHE_DIR": str(tmp_path / "cache"),
-    }
+def test_a_kernel_is_compiled_anew_only_if_its_sources_or_its_file_changed(tmp_path):
+    package, cache = tmp_path / "sparsestream", tmp_path / "cache"
+    for folder in ("core", "trial"):
+        (package / folder).mkdir(parents=True)
+    (package / "__init__.py").touch()
+    shutil.copy(Path(ss.__file__).parent / "core" / "kernel.py", package / "core")
+    for name, text in MODULES.items():
+        (package / "trial" / f"{name}.py").write_text(text)
+    settings = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(cache)}
 
-    def run():
-        done = subprocess.run([sys.executable, "-B", "-c", PROGRAM], env=settings, stdout=-1)
-        return done.stdout.decode().split()
+    def run(before=""):
+        command = [sys.executable, "-B", "-c", before + PROGRAM]
+        return subprocess.check_output(command, env=settings, text=True).split()
 
-    assert run() == ["compiled", "2.0"]
-    assert run() == ["2.0"]
-    for path in (package / "core" / "triangular.py", package / "learners" / "sequential_ridge.py"):
-        text = path.read_text().replace("Factor", "Renamed")
-        path.write_text(text.replace("return forecast, leverage", "return -forecast, leverage"))
-    assert run() == ["compiled", "-2.0"]
+    def edit(name, old, new):
+        path = package / "trial" / f"{name}.py"
+        path.write_text(path.read_text().replace(old, new))
+
+    assert run() == ["compiled", "11"]
+    edit("unrelated", "1", "2")
+    assert run() == ["11"]
+
+    edit("inner", "10", "20")
+    assert run(FULL_DISK) == ["compiled", "21"]
+    assert run() == ["compiled", "21"]
+    (file,) = cache.rglob("*.nb*")
+    whole = file.read_bytes()
+    for damaged in (b"", whole[:500] + bytes(50) + whole[550:]):
+        file.write_bytes(damaged)
+        assert run() == ["compiled", "21"]
+
+    edit("argument", "first second", "second first")
+    assert run() == ["compiled", "22"]
