@@ -16,6 +16,7 @@ from sklearn.exceptions import NotFittedError
 from sparsestream.core import arrays, inputs
 from sparsestream.core.arrays import Array, Flags, Indices, Rows
 from sparsestream.core.inputs import Features, Layout, Names
+from sparsestream.core.lasting import Lasting
 from sparsestream.core.parameters import check_number
 from sparsestream.core.predictor import Predictor
 from sparsestream.core.steps import Block, interleave
@@ -74,6 +75,14 @@ class OnlineRegressor(RegressorMixin, BaseEstimator, ABC, Generic[State]):  # ty
     @abstractmethod
     def _freeze(self) -> Predictor:
         """The present forecast rule, sharing no array with the state."""
+
+    def _lasting(self) -> dict[str, Any]:
+        """What every later release must be able to go on from, under names that never change."""
+        raise InputError(f"{type(self).__name__} names no lasting statistics.")
+
+    def _resume(self, lasting: Lasting) -> State:
+        """Rebuild the state from `_lasting`. Parameters, names and `n_features_in_` are set."""
+        raise InputError(f"{type(self).__name__} names no lasting statistics.")
 
     def _check(self, block: Block) -> None:
         """Raise `InputError` if the block cannot be learnt. It may be wider than the state."""

@@ -1,7 +1,7 @@
 """Experiments that reproduce published findings.
 
-Each public module here but `demo` is one experiment, named as the module with hyphens. The first line of its
-docstring is its summary, and its ``run()`` returns `Findings`.
+Each public module here but `demo` is one experiment, named as the module with hyphens. The first
+line of its docstring is its summary, and its ``run()`` returns `Findings`.
 """
 
 from __future__ import annotations
