@@ -32,7 +32,7 @@ class CacheWriter(Writer):
         return {"scratch": container.layout(array)} if self._in_scratch else super().array(array)
 
     def other(self, value: Any) -> Any:
-        cls: type = type(value)
+        cls: Any = type(value)
         if not _is_ours(cls):
             return super().other(value)
         fields = _declared_fields(cls)
@@ -66,7 +66,7 @@ class CacheReader(Reader):
         return instance
 
 
-def _is_ours(cls: type) -> bool:
+def _is_ours(cls: Any) -> bool:
     return f"{cls.__module__}.".startswith(_PREFIXES) and (
         issubclass(cls, OnlineRegressor) or _declared_fields(cls) is not None
     )
