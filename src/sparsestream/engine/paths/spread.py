@@ -1,0 +1,60 @@
+"""From a central forecast to a distribution: a predicted scale, times the shape of past errors."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtrit
+
+from sparsestream.core.arrays import Array, Indices
+from sparsestream.engine.paths.cases import Band
+
+GRID = np.linspace(-4, 4, 161)  # shapes are kept at the levels that have these normal scores
+PRIOR_SHAPE = stdtrit(4, ndtr(GRID))  # Student's t with 4 degrees has a mean size of 1
+PRIOR_ERRORS = 10  # what the prior shape is worth, in independent errors
+KEPT_ERRORS = 500  # independent errors of each series that make the shape
+KEPT_CELLS = 50_000
+
+
+class Shapes(NamedTuple):
+    """Distributions of errors over their scales, and which of them each origin has."""
+
+    quantiles: Array  # (shapes, GRID)
+    means: Array  # (shapes,)
+    chosen: Indices  # (origins,)
+
+    def at(self, levels: Array) -> Array:
+        """The quantiles at (origins, steps, levels) levels."""
+        place = (np.clip(ndtri(levels), GRID[0], GRID[-1]) - GRID[0]) / (GRID[1] - GRID[0])
+        below, rows = np.minimum(place.astype(int), len(GRID) - 2), self.chosen[:, None, None]
+        low, high = self.quantiles[rows, below], self.quantiles[rows, below + 1]
+        values: Array = low + (place - below) * (high - low)
+        return values
+
+
+def error_shapes(errors: Array, band: Band, wanted: Indices, firsts: Indices) -> Shapes:
+    """The shapes of (cases, width) scaled errors, as they stood at the wanted cases."""
+    schedule = band.pooled
+    settled = errors.ravel()[schedule.cells]
+    ready = np.empty(len(errors), int)
+    ready[schedule.cases] = np.append(0, np.cumsum(np.isfinite(settled)))[schedule.ready]
+    settled = settled[np.isfinite(settled)]
+    # Shapes are made afresh when the errors have grown by about 1%.
+    grain = 2 ** np.maximum(np.log2(np.clip(ready[wanted], 1, KEPT_CELLS)).astype(int) - 6, 0)
+    counts, chosen = np.unique(ready[wanted] // grain * grain, return_inverse=True)
+    quantiles, means = np.tile(PRIOR_SHAPE, (len(counts), 1)), np.zeros(len(counts))
+    for i, count in enumerate(counts):
+        if count:
+            sample = np.sort(settled[max(count - KEPT_CELLS, 0) : count])
+            worth = len(sample) / band.overlap
+            places = ndtr(GRID) * (len(sample) + 1) - 1
+            found = np.interp(places, np.arange(len(sample)), sample)
+            # Beyond the errors seen, the tails go on as the prior's do.
+            edge = stdtrit(4, 1 - 1 / (len(sample) + 1))
+            found += PRIOR_SHAPE - np.clip(PRIOR_SHAPE, -edge, edge)
+            middle = found[len(GRID) // 2]
+            trust, shift = worth / (worth + 10.0), worth / (worth + 300.0)
+            quantiles[i] += trust * (found - middle - PRIOR_SHAPE) + shift * middle * 1.0
+            means[i] = trust * (np.clip(sample, -50, 50).mean() - middle) + shift * middle
+    return Shapes(quantiles, means, chosen)
