@@ -23,9 +23,9 @@ COLUMNS = {
     "y": [0.1234567890123, -2.0, 1e-12],
 }
 ROWS = [
-    (datetime(2024, 1, 1), "a", 1, 1, 0.1234567890123),
-    (datetime(2024, 1, 2), None, 0, None, -2),
-    (datetime(2024, 1, 3), "b", 1, 3, 1e-12),
+    (date(2024, 1, 1), "a", 1, 1, 0.1234567890123),
+    (date(2024, 1, 2), None, 0, None, -2),
+    (date(2024, 1, 3), "b", 1, 3, 1e-12),
 ]
 
 
@@ -57,7 +57,7 @@ def workbook(path, top=0, left=0, **sheets):
         lambda columns: pd.DataFrame(columns).convert_dtypes(dtype_backend="pyarrow"),
         lambda columns: pd.DataFrame(columns).astype(object),
         lambda columns: pd.DataFrame(columns).astype({"k": "category"}).set_index("t"),
-        lambda columns: pd.DataFrame(columns, pd.to_datetime(columns["t"])).drop(columns="t"),
+        lambda columns: pd.DataFrame(columns, columns["t"]).drop(columns="t"),
     ],
 )
 def test_frames_agree(make):
@@ -96,7 +96,7 @@ def test_rarer_types():
             4: np.ones(1, np.float16),
         }
     )
-    assert rows(frame, time=0) == [(datetime(2024, 1, 1), 1.25, 90, "7", 1)]
+    assert rows(frame, time=0) == [(date(2024, 1, 1), 1.25, 90, "7", 1)]
 
 
 def test_a_time_zone_is_kept():
@@ -170,13 +170,111 @@ def test_svmlight_rows_come_back(tmp_path, monkeypatch, batch_bytes, name):
     X = np.tril(rng.integers(-9, 9, (40, 30)) / 4 * (rng.random((40, 30)) < 0.2))
     X[0, 0], X[5], X[-1, -1], y = 1, 0, 1, np.arange(40) / 2
     dump_svmlight_file(X, y, str(tmp_path / name), comment="made for a test")
-    batch = read_table(tmp_path / name, ReadOptions(numeric="y")).collect()
-    np.testing.assert_array_equal(batch.sparse.toarray(), X)
+    table = read_table(tmp_path / name, ReadOptions(numeric="y"))
+    batch, indices = table.collect(), table.decisions.indices
+    assert sorted(indices) == np.flatnonzero(X.any(axis=0)).tolist()
+    np.testing.assert_array_equal(batch.sparse.toarray(), X[:, indices])
     np.testing.assert_array_equal(batch.frame["y"], y)
 
 
-@pytest.mark.parametrize("row", ["1 2:x", "1 2", "x 1:1", "1 3:1 2:1", "1 2:inf", "1 99999999:1"])
+@pytest.mark.parametrize("row", ["1 2:x", "1 2", "x 1:1", "1 3:1 2:1", "1 2:inf", "1 9999999999:1"])
 def test_a_bad_svmlight_row_is_refused_by_its_line(tmp_path, row):
     (path := tmp_path / "a.svm").write_text("# note\n" + "1 1:2\n" * 7 + f"{row}\n1 1:2\n")
     with pytest.raises(InputError, match="line 9: not a valid svmlight row"):
+        rows(path)
+
+
+def test_a_large_svmlight_index_costs_nothing_and_keeps_its_column(tmp_path):
+    (path := tmp_path / "a.svm").write_text("1 2000000000:3\n2 7:4\n")
+    first = read_table(path)
+    assert first.collect().sparse.toarray().tolist() == [[3, 0], [0, 4]]
+    path.write_text("1 1:6 7:5\n")
+    later = read_table(path, decisions=first.decisions)
+    assert later.collect().sparse.toarray().tolist() == [[0, 5, 6]]
+    assert later.decisions.indices == [2000000000, 7, 1]
+
+
+@pytest.fixture(params=["frame", "arrow", "parquet", "feather"])
+def saved(request, tmp_path):
+    def save(frame):
+        if request.param in ("frame", "arrow"):
+            return frame if request.param == "frame" else pa.Table.from_pandas(frame)
+        getattr(frame, f"to_{request.param}")(tmp_path / "a")
+        return tmp_path / "a"
+
+    return save
+
+
+@pytest.mark.parametrize("index", [[7, 3], ["a", "b"], pd.MultiIndex.from_arrays([[1, 5], [3, 4]])])
+def test_an_index_without_a_name_is_no_column(saved, index):
+    assert rows(saved(pd.DataFrame({"y": [1, 2]}, index))) == [(1,), (2,)]
+
+
+@pytest.mark.parametrize(
+    ("index", "expected"),
+    [
+        (pd.RangeIndex(2000, 2010, 5, name="t"), [2000, 2005]),
+        (pd.period_range("2024Q1", periods=2, freq="Q"), [date(2024, 1, 1), date(2024, 4, 1)]),
+        (pd.period_range("2024-01-03", periods=2, freq="W"), [date(2024, 1, d) for d in (1, 8)]),
+        (pd.period_range("2024", periods=2, freq="h"), [datetime(2024, 1, 1, h) for h in (0, 1)]),
+        (pd.to_timedelta(["1s", "1min"]), [1, 60]),
+    ],
+)
+def test_an_index_can_be_the_time(saved, monkeypatch, index, expected):
+    monkeypatch.setattr(source, "BATCH_BYTES", 1)
+    frame = pd.DataFrame({"y": [1, 2]}, index)
+    assert rows(saved(frame), time="t") == list(zip(expected, [1, 2], strict=True))
+
+
+def test_pandas_types_are_read_alike_wherever_they_are_stored(saved):
+    moments = pd.date_range("2024-01-01T00:00-03:30", periods=2, freq="h", unit="ns")
+    frame = pd.DataFrame(
+        {
+            "t": moments,
+            "seen": moments,
+            "shop": np.array([4, 5], np.int16),
+            "code": pd.Categorical([10, None]),
+            "wait": pd.to_timedelta(["90s", None]),
+            "flag": pd.array([True, None]),
+        }
+    )
+    table = read_table(saved(frame), ReadOptions(time="t", text="shop"))
+    batch = table.collect()
+    assert batch.frame.drop("t").rows() == [("4", "10", 90, 1), ("5", None, None, None)]
+    assert batch.frame["t"].dtype == pl.Datetime("ns", "UTC")
+    assert batch.frame["t"].to_list() == list(moments)
+    assert batch.offsets.tolist() == [-12600] * 2
+    assert (table.key_types, table.dates) == ({"shop": pl.Int16}, ["seen"])
+
+
+def test_a_series_is_a_table():
+    days = [date(2024, 1, 1), date(2024, 1, 2)]
+    assert rows(pd.Series([1, 2], days), time="t", numeric="y") == [(days[0], 1), (days[1], 2)]
+    assert rows(pl.Series("y", [1, 2]), numeric="y") == [(1,), (2,)]
+
+
+def test_a_folder_or_a_pattern_of_files_is_one_table(tmp_path):
+    for shop, part in [("a", 2), ("a", 10), ("b", 1)]:
+        (folder := tmp_path / f"shop={shop}").mkdir(exist_ok=True)
+        pl.DataFrame({"y": [part]}).write_parquet(folder / f"part-{part}.parquet")
+    for other in ("_SUCCESS", "README.md"):
+        (tmp_path / other).touch()
+    assert rows(tmp_path) == rows(tmp_path / "*" / "*.parquet") == [(2, "a"), (10, "a"), (1, "b")]
+    pl.DataFrame({"y": [1], "z": [1]}).write_parquet(folder / "part-3.parquet")
+    with pytest.raises(InputError, match=r"part-3.parquet has a column 'z'"):
+        rows(tmp_path)
+    (folder / "part-3.parquet").write_bytes(b"")
+    with pytest.raises(InputError, match=r"part-3.parquet is not a whole Parquet"):
+        rows(tmp_path)
+
+
+@pytest.mark.parametrize("batch_bytes", [1, source.BATCH_BYTES])
+def test_json_records(tmp_path, monkeypatch, batch_bytes):
+    monkeypatch.setattr(source, "BATCH_BYTES", batch_bytes)
+    records = ['{"y": 1, "t": "2024-01-01"}', '{"t": "2024-01-02", "k": "a", "y": 2.5}']
+    for text in ("\n\n".join(records), f"[{','.join(records)}]"):
+        (path := tmp_path / "a").write_text(text)
+        assert rows(path, time="t") == [(date(2024, 1, 1), 1, None), (date(2024, 1, 2), 2.5, "a")]
+    path.write_text("\n".join([*records, '{"y": oops}']))
+    with pytest.raises(InputError, match="line 3: not a valid JSON row"):
         rows(path)

@@ -8,7 +8,7 @@ import lzma
 import sys
 import tempfile
 import zipfile
-from datetime import datetime
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -22,9 +22,9 @@ from sparsestream.io import ReadOptions, delimited, read_table, source
 
 CLEAN = "date,région,x,y\n2024-01-13,Süd,1.5,1200\n2024-01-14,Île,-2.25,7\n2024-01-15,Süd,,8.5\n"
 ROWS = [
-    (datetime(2024, 1, 13), "Süd", 1.5, 1200),
-    (datetime(2024, 1, 14), "Île", -2.25, 7),
-    (datetime(2024, 1, 15), "Süd", None, 8.5),
+    (date(2024, 1, 13), "Süd", 1.5, 1200),
+    (date(2024, 1, 14), "Île", -2.25, 7),
+    (date(2024, 1, 15), "Süd", None, 8.5),
 ]
 SEMICOLONS = CLEAN.replace(",", ";")
 SAME_TABLE = {
@@ -210,7 +210,7 @@ def test_a_later_file_of_one_row_is_read_as_the_first_was(opened):
     first = opened("t;k;Y\n13/01/2024;a;1,5\n", time="t")
     first.collect()
     later = opened("T;K;y\n01/02/2024;7;1.234\n", decisions=first.decisions, time="t")
-    assert later.collect().frame.to_dicts() == [{"T": datetime(2024, 2, 1), "k": "7", "Y": 1234}]
+    assert later.collect().frame.to_dicts() == [{"T": date(2024, 2, 1), "k": "7", "Y": 1234}]
 
 
 @pytest.mark.parametrize("batch_bytes", [300, 5000, source.BATCH_BYTES])

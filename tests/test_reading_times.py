@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+import polars as pl
 import pytest
 
 from sparsestream.errors import InputError
@@ -11,7 +12,8 @@ from sparsestream.io import ReadOptions, read_table, source
 def times(*columns, **options):
     parts = {f"t{j}": cells for j, cells in enumerate(columns)}
     table = read_table(parts, ReadOptions(time=list(parts), **options))
-    return table.collect().frame["t0"].to_list()
+    column = table.collect().frame["t0"]
+    return (column.cast(pl.Datetime) if column.dtype == pl.Date else column).to_list()
 
 
 @pytest.mark.parametrize(
@@ -105,7 +107,7 @@ def test_a_given_format(cell, form, expected):
 @pytest.mark.parametrize(
     ("cells", "options", "message"),
     [
-        (["01/02/2024", "02/02/2024"], {}, "ambiguous.*'%d/%m/%Y' or --date-format '%m/%d/%Y'"),
+        (["01/02/2024", "02/02/2024"], {}, "ambiguous.*'%d/%m/%Y' or date_format='%m/%d/%Y'"),
         (["13/01/2024", "01/14/2024"], {}, "row 2.*'01/14/2024' is not a date"),
         (["2024-02-28", "2024-02-30"], {}, "row 2.*'2024-02-30' is not a date"),
         (["2024-02-28", "2024-02-29 25:00"], {}, "row 2.* is not a date"),
@@ -114,9 +116,28 @@ def test_a_given_format(cell, form, expected):
         (["1", "soon"], {}, "row 2.*'soon' is not a number"),
         (["2024-01-01T00:00Z", "2024-01-01T01:00"], {}, "row 2.*has no UTC offset"),
         (["2024-01-13"], {"date_format": "%Y-%d-%m"}, "is not a date like"),
-        (["2024-01-13"], {"date_format": "%Q"}, "--date-format"),
+        (["2024-01-13"], {"date_format": "%Q"}, "date_format="),
     ],
 )
 def test_a_doubtful_time_is_refused(cells, options, message):
     with pytest.raises(InputError, match=message):
         times(cells, **options)
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "offsets"),
+    [
+        (["2024-01-13", "2024-01-14"], pl.Date, None),
+        (["2024-01-13", "2024-01-13 06:00"], pl.Datetime("us"), None),
+        (["2024-10-27 02:00", "2024-10-27 02:00"], pl.Datetime("us"), None),
+        (["2024-01-13T06:00+05:30", "2024-01-13 07:00Z"], pl.Datetime("us", "UTC"), [19800, 0]),
+        (["7", "8.0"], pl.Int64, None),
+        (["7", "8.5"], pl.Float64, None),
+    ],
+)
+@pytest.mark.parametrize("batch_bytes", [1, source.BATCH_BYTES])
+def test_a_time_comes_as_it_was_given(monkeypatch, batch_bytes, cells, kind, offsets):
+    monkeypatch.setattr(source, "BATCH_BYTES", batch_bytes)
+    batch = read_table({"t": cells}).under(ReadOptions(time="t")).collect()
+    assert batch.frame["t"].dtype == kind
+    assert (batch.offsets if offsets is None else batch.offsets.tolist()) == offsets

@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 
 from sparsestream.io import numbers
+from sparsestream.io.dates import looks_like_time
 from sparsestream.io.options import Decisions
 from sparsestream.io.source import CellError, quoted
-from sparsestream.io.times import looks_like_time
 
 _CODES_AMONG_WORDS = 10  # More distinct numbers than this make a settled text column suspect.
 
@@ -175,6 +175,8 @@ def _as_string(column: pl.Series) -> pl.Series:
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     if column.dtype == pl.Duration:
         return column.dt.to_string()
+    if column.dtype == pl.Struct:  # such as pandas' intervals
+        return column.struct.json_encode()
     return column.cast(pl.String)
 
 

@@ -104,8 +104,14 @@ class Decisions:
         The format of the time, or "number".
     decimal
         The decimal mark, once a cell has shown it.
+    codes
+        The text columns that hold codes with leading zeros.
+    indices
+        For each column of `Batch.sparse`, its index in the svmlight file. The list only grows.
     """
 
     kinds: dict[str, str] = field(default_factory=dict)
     date_format: str | None = None
     decimal: str | None = None
+    codes: list[str] = field(default_factory=list)
+    indices: list[int] = field(default_factory=list)

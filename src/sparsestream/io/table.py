@@ -1,6 +1,5 @@
 """A table that is read in batches, each column under one kind."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,12 +11,12 @@ import polars as pl
 
 from sparsestream.errors import InputError
 from sparsestream.io.columns import Converter, as_text
-from sparsestream.io.files import file_source, reading
-from sparsestream.io.frames import frame_source
+from sparsestream.io.dates import Times
+from sparsestream.io.files import Input, reading
 from sparsestream.io.names import Names, unnamed
 from sparsestream.io.options import Decisions, ReadOptions
-from sparsestream.io.source import Batch, CellError, Source, no_rows, quoted
-from sparsestream.io.times import NUMBER, choose_format, parse_times
+from sparsestream.io.source import Batch, CellError, no_rows, quoted
+from sparsestream.io.times import NUMBER, choose_format, joined, parse_times
 
 _is_total = re.compile(r"(?i)\s*((grand )?totals?|summe|sum|gesamt|average|mean):?\s*").fullmatch
 
@@ -38,21 +37,20 @@ def read_table(
     --------
     >>> table = read_table({"Month": [202401], "y": ["1,5"]}, ReadOptions(time="month"))
     >>> table.collect().frame.rows()
-    [(datetime.datetime(2024, 1, 1, 0, 0), 1.5)]
+    [(datetime.date(2024, 1, 1), 1.5)]
     """
-    options, settled = options or ReadOptions(), deepcopy(decisions) or Decisions()
-    settled.decimal = options.decimal or settled.decimal
-    settled.date_format = options.date_format or settled.date_format
-    if isinstance(source, str | os.PathLike):
-        return Table(file_source(os.fspath(source), options, settled), options, settled)
-    return Table(frame_source(source, options), options, settled)
+    return Table(Input(source), options or ReadOptions(), deepcopy(decisions) or Decisions())
 
 
 class Table:
     """Iterate over it for its batches, in the file's order. Each iteration starts anew.
 
-    A batch's frame has the time first, if there is one: Datetime, or Float64 for plain numbers, and
-    never null. The other columns are Float64 or String, finite, with null for a missing value.
+    A batch's frame has the time first, if there is one. It is never null, and is as it was given:
+    Date without a clock, Datetime with one, Int64 for whole numbers and Float64 for others. A later
+    batch may need the wider type. Times with offsets but no named zone are in UTC, beside
+    `Batch.offsets`.
+
+    The other columns are Float64 or String, finite, with null for a missing value.
     A column that has had no value yet is all-null Float64 and is not in ``decisions.kinds``; in a
     later batch it may be String, or be left out as dates.
 
@@ -60,15 +58,23 @@ class Table:
     ----------
     name : str
         What messages call the table.
+    paths : list of Path
+        The files that it is read from, if any.
     columns : list of str
         All its columns, also those that batches leave out.
     time : str or None
         The time column's name in batches. Of several columns it is the first one's.
+    key_types : dict
+        The Polars type that each key had, if the source has types. Batches give keys as text.
     decisions : Decisions
         What the rows read so far have settled.
     """
 
-    def __init__(self, source: Source, options: ReadOptions, decisions: Decisions) -> None:
+    def __init__(self, given: Input, options: ReadOptions, decisions: Decisions) -> None:
+        decisions.decimal = options.decimal or decisions.decimal
+        decisions.date_format = options.date_format or decisions.date_format
+        source = given.open(options, decisions)
+        self._input, self.paths = given, given.paths
         self._source, self._options, self.decisions = source, options, decisions
         self.name = source.name
         absent = Names(decisions.kinds.keys() - set(source.columns))
@@ -97,9 +103,16 @@ class Table:
                 f"Column {min(both)!r} cannot be both a number to learn from "
                 "and a time, a key or text."
             )
+        types = {self._renamed.get(name, name): kind for name, kind in source.types.items()}
+        self.key_types = {name: kind for name, kind in types.items() if name in self._keys}
+        self._offsets = {self._renamed.get(name, name): s for name, s in source.offsets.items()}
         self._notes = list(source.notes)
         self._counts: Counter[str] = Counter()
         self._blank = 0
+
+    def under(self, options: ReadOptions) -> "Table":
+        """The same table, even from standard input, under other options, with nothing settled."""
+        return Table(self._input, options, Decisions())
 
     def resolve(self, name: object) -> str:
         """A column's own spelling. An unknown name is refused with the nearest one."""
@@ -121,8 +134,12 @@ class Table:
     @property
     def left_out(self) -> dict[str, str]:
         """The columns that batches do not have, each with the reason."""
-        dates = (name for name in self.columns if self.decisions.kinds.get(name) == "date")
-        return dict.fromkeys(dates, "it holds dates or times") | self._unread
+        return dict.fromkeys(self.dates, "it holds dates or times") | self._unread
+
+    @property
+    def dates(self) -> list[str]:
+        """The columns left out because they hold dates or times, by the rows read so far."""
+        return [name for name in self.columns if self.decisions.kinds.get(name) == "date"]
 
     @property
     def notes(self) -> list[str]:
@@ -167,6 +184,7 @@ class Table:
             self._options.mark_unusable,
         )
         self._counts, self._blank, rows = converter.counts, 0, 0
+        zones: set[str | None] = set()
         wanted = set(self.columns).difference(self._unread, set(self._time) - self._keys)
         for batch in self._raw():
             self._blank += batch.blank
@@ -175,7 +193,14 @@ class Table:
             rows += len(batch.lines)
             try:
                 self._refuse_totals(batch)
-                time = [self._times(batch)] if self._time else []
+                time = []
+                if self.time:
+                    values, offsets = self._times(batch)
+                    time, batch = [values], batch._replace(offsets=offsets)
+                    zones.add(getattr(values.dtype, "time_zone", None))
+                    if len(zones) > 1:
+                        problem = "the time has another zone or kind of offset than those above."
+                        raise CellError(0, self.time, problem)
                 columns = [c for c in batch.frame if c.name in wanted and c.name != self.time]
                 frame = pl.DataFrame(time + converter.convert(columns))
             except CellError as error:
@@ -214,7 +239,7 @@ class Table:
                     f"{batch.lines[-1]}, or --categorical if it is an ordinary value.",
                 )
 
-    def _times(self, batch: Batch) -> pl.Series:
+    def _times(self, batch: Batch) -> Times:
         first = batch.frame[self._time[0]]
         for name in self._time:
             part = batch.frame[name]
@@ -227,21 +252,23 @@ class Table:
         if len(self._time) == 1 and first.dtype in (pl.Date, pl.Datetime):
             if self.decisions.date_format == NUMBER:
                 raise CellError(0, first.name, "the time is a date, but was a plain number.")
-            return first.cast(pl.Datetime("us", getattr(first.dtype, "time_zone", None)))
+            if self._source.typed_by_hand and (first == first.dt.truncate("1d")).all():
+                return Times(first.dt.date())  # A sheet stores a date as its midnight.
+            offset = self._offsets.get(first.name)
+            return Times(first, None if offset is None else np.full(len(first), offset, np.int32))
+        if len(self._time) == 1 and first.dtype == pl.Duration:
+            batch = batch._replace(frame=first.dt.total_seconds(fractional=True).to_frame())
+            self.decisions.date_format = NUMBER
         cells = self._time_text(batch)
         if self.decisions.date_format is None:
             later = (b for b in self._raw() if len(b.lines) and b.lines[0] > batch.lines[0])
-            self.decisions.date_format, note = choose_format(
-                chain([cells], map(self._time_text, later))
-            )
+            texts = chain([cells], map(self._time_text, later))
+            self.decisions.date_format, note = choose_format(texts, self._time)
             self._notes += filter(None, [note])
         return parse_times(cells, self.decisions.date_format)
 
     def _time_text(self, batch: Batch) -> pl.Series:
-        if len(self._time) == 1:
-            return as_text(batch.frame[self._time[0]])
-        parts = pl.DataFrame([_time_part(batch.frame[name]) for name in self._time])
-        return parts.select(pl.concat_str(pl.all(), separator=" ")).to_series()
+        return joined([batch.frame[name] for name in self._time])
 
 
 def _joined(batches: list[Batch]) -> Batch:
@@ -258,14 +285,10 @@ def _joined(batches: list[Batch]) -> Batch:
             part.resize((part.shape[0], last.sparse.shape[1]))  # type: ignore[arg-type]
         sparse = vstack(parts, format="csr")
     lines = np.concatenate([batch.lines for batch in batches])
-    return Batch(pl.concat(frames, how="vertical_relaxed"), lines, sparse, last.progress)
-
-
-def _time_part(column: pl.Series) -> pl.Series:
-    if column.dtype == pl.Duration:
-        column = column.dt.total_nanoseconds().cast(pl.Time, strict=False)
-    # A sheet stores a date at midnight, and a clock in 1899.
-    return as_text(column).str.replace(r"^1899-12-3. (.*)$|(.*) 00:00:00[.0]*$", "${1}${2}")
+    zoned = [batch.offsets for batch in batches if batch.offsets is not None]
+    frame = pl.concat(frames, how="vertical_relaxed")
+    offsets = np.concatenate(zoned) if len(zoned) == len(batches) else None
+    return Batch(frame, lines, sparse, last.progress, offsets=offsets)
 
 
 def _count(n: int, noun: str) -> str:

@@ -11,13 +11,13 @@ import polars as pl
 
 from sparsestream.errors import InputError
 from sparsestream.io import ReadOptions, Table, read_table
+from sparsestream.io.writing import check_distinct
 from sparsestream.jobs import roles
 from sparsestream.jobs.feeding import Feeding, streamed_if_sorted
 from sparsestream.jobs.job import Job, Progress, read_request
 from sparsestream.jobs.options import Scoring
 from sparsestream.jobs.predictions import (
     FilePath,
-    check_distinct,
     prediction_frame,
     prediction_writer,
 )
@@ -128,8 +128,8 @@ def _read_time(text: str, written: str | None) -> pl.Series:
     for form in (written, None):
         with suppress(InputError):
             table = read_table({"time": [text]}, ReadOptions(time="time", date_format=form))
-            if (moment := table.collect().frame["time"]).dtype == pl.Datetime:
-                return moment
+            if (moment := table.collect().frame["time"]).dtype.is_temporal():
+                return moment.cast(pl.Datetime) if moment.dtype == pl.Date else moment
     raise InputError(
         f"--score-from must be a date, as in 2024-01-31, or a number of rows, not {text!r}."
     )

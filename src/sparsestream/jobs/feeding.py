@@ -90,6 +90,14 @@ class Feeding:
 
     def _feed(self, rows: reading.Batch) -> Chunk:
         job, rules = self.job, self.job.rules._replace(refresh=self.refresh)
+        if time := job.schema.time:
+            kind = rows.frame[time].dtype
+            wide = (
+                pl.Float64
+                if kind.is_numeric()
+                else pl.Datetime("us", getattr(kind, "time_zone", None))
+            )
+            rows = rows._replace(frame=rows.frame.cast({time: wide}))
         self.n_rows += len(rows.lines)
         self.time_type = rows.frame.schema.get(job.schema.time or "")
         batch, layout = job.schema.convert(rows, job.keyed)

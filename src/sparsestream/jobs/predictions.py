@@ -6,11 +6,9 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import polars as pl
 
-from sparsestream.errors import InputError
 from sparsestream.io.writing import table_writer
 from sparsestream.jobs.feeding import Chunk
 from sparsestream.jobs.job import Job
@@ -53,13 +51,3 @@ def prediction_writer(path: FilePath | None) -> Iterator[Callable[[pl.DataFrame]
     else:
         with table_writer(path) as write:
             yield write
-
-
-def check_distinct(**files: object) -> None:
-    """Refuse to write one file over another."""
-    seen: dict[Path, str] = {}
-    for role, given in files.items():
-        if isinstance(given, str | os.PathLike):
-            path = Path(given).expanduser().resolve()
-            if seen.setdefault(path, role) != role:
-                raise InputError(f"{given} cannot be both the {seen[path]} and the {role}.")

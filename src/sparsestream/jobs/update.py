@@ -14,12 +14,12 @@ import polars as pl
 from filelock import FileLock, Timeout
 
 from sparsestream.errors import InputError
-from sparsestream.io.writing import write_table
+from sparsestream.io.writing import check_distinct, write_table
 from sparsestream.jobs import roles, series
 from sparsestream.jobs.feeding import Chunk, Feeding, streamed_if_sorted
 from sparsestream.jobs.job import Job, Progress, read_request
 from sparsestream.jobs.options import Options, Reading, Waiting, flag, spelled
-from sparsestream.jobs.predictions import FilePath, check_distinct, prediction_frame
+from sparsestream.jobs.predictions import FilePath, prediction_frame
 from sparsestream.jobs.roles import counted, listed
 from sparsestream.jobs.status import totals
 from sparsestream.jobs.workers import Workers
