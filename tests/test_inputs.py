@@ -168,3 +168,19 @@ def test_calls_that_make_no_sense_are_refused(model):
         model.add_features({"a": True})
     with pytest.raises(ss.InputError, match="learnt rows without names, so it cannot take a dict"):
         model.fit(ROWS, LABELS).predict_one({"a": 1.0})
+
+
+def test_columns_are_matched_by_names_of_any_type():
+    for names in ([0, 1], [("a", 1), 2.5]):
+        frame = pd.DataFrame(ROWS, columns=pd.Index(names, tupleize_cols=False))
+        model = ss.GradientDescent().fit(frame, LABELS)
+        assert_array_equal(model.predict(frame.iloc[:, ::-1]), model.predict(ROWS))
+
+
+def test_a_frame_without_names_is_matched_by_position(model):
+    assert_array_equal(model.predict(pd.DataFrame(ROWS)), model.predict(ROWS))
+
+
+def test_a_masked_cell_is_missing(model):
+    with pytest.raises(ss.InputError, match="Row 1, column 'b': the value is missing"):
+        model.predict(np.ma.masked_equal(ROWS, 3))

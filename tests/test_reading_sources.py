@@ -141,7 +141,7 @@ def test_an_untidy_sheet(tmp_path, capfd):
         (datetime(2024, 1, 2), 2.5),
     ]
     assert batch.lines.tolist() == [6, 8, 9]
-    assert "Read the sheet 'data'; --sheet chooses another." in table.notes
+    assert "Read the sheet 'data'; sheet= chooses another." in table.notes
     assert not capfd.readouterr().err
 
 
@@ -278,3 +278,22 @@ def test_json_records(tmp_path, monkeypatch, batch_bytes):
     path.write_text("\n".join([*records, '{"y": oops}']))
     with pytest.raises(InputError, match="line 3: not a valid JSON row"):
         rows(path)
+
+
+def test_error_cells_are_missing_and_hidden_sheets_are_read_only_on_request(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        old, new = book.add_worksheet("old"), book.add_worksheet("new")
+        for sheet in (old, new):
+            sheet.write_row(0, 0, ["t", "y"])
+            days = [date(2024, 1, 1), date(2024, 1, 2)]
+            sheet.write_column(1, 0, days, book.add_format({"num_format": "yyyy-mm-dd"}))
+            sheet.write_column(1, 1, [0.1234567890123, 2])
+        new.write_formula("B3", "=nosuch()", None, "#NAME?")
+        new.activate()
+        old.hide()
+    assert rows(path, time="t") == [(days[0], 0.1234567890123), (days[1], None)]
+    assert rows(path, time="t", sheet="old")[1] == (days[1], 2)
+
+
+def test_a_masked_cell_is_missing():
+    assert rows({"y": np.ma.masked_equal([1, -9], -9)}) == [(1,), (None,)]

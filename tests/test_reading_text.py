@@ -56,6 +56,13 @@ SAME_TABLE = {
     "one unit among dashes": CLEAN.replace("y\n", "y\n,,-,$\n"),
     "codes under the header": CLEAN.replace("y\n", "y\nTransform:,1,5,5\n"),
     "row labels": "," + CLEAN[:-1].replace("\n", "\n0,"),
+    "row labels without a name": CLEAN.replace("\n2024-01-1", "\n#2024-01-1")
+    .replace("#", "{},")
+    .format(1, 2, 3),
+    "the time named below": CLEAN.replace("date", "Price").replace(
+        "y\n", "y\nTicker,A,A,A\ndate,,,\n"
+    ),
+    "the time named above": "date,,Readings,\n" + CLEAN.removeprefix("date"),
     "decomposed accents": CLEAN.replace("ü", "u\u0308", 1),
 }
 
@@ -105,15 +112,15 @@ def test_spellings_of_a_number(opened, cell, value, row):
         ("x,y\n", {}, "is empty"),
         ("x,y\n\n,\n", {}, "is empty"),
         ("1,2\n3,4\n", {}, "line 1: found numbers, not a header"),
-        ("x,y\n1,2\n3\n4,5\n", {}, "line 3: the row has 1 cell.*--drop-lines 3"),
+        ("x,y\n1,2\n3\n4,5\n", {}, "line 3: the row has 1 cell.*drop_lines=3"),
         ("x,y\n1,2\n\n3,4,5\n", {}, "line 4: the row has 3 cell"),
         ("x,y\n1,2,3\n4,5\n6,7\n", {}, "line 2: the row has 3 cell"),
-        ("x;y\n1;2\n3;4;5\n6;7\n", {"numeric": "y"}, "--separator"),
-        ("y\n1,5\n2,5\n", {"numeric": "y"}, "line 2: .*--separator"),
-        ("x,y\n1,2\n3,4\nSource: a meter\n", {}, "line 4: .*--drop-lines 4"),
+        ("x;y\n1;2\n3;4;5\n6;7\n", {"numeric": "y"}, "separator="),
+        ("y\n1,5\n2,5\n", {"numeric": "y"}, "line 2: .*separator="),
+        ("x,y\n1,2\n3,4\nSource: a meter\n", {}, "line 4: .*drop_lines=4"),
         ("k,y\na,2\nb,4\nTotal,6\n", {}, "line 4, column 'k': 'Total' marks a summary"),
         ('x,y\n1,2\n"3,4\n5,6\n', {}, "line 3: a quote is not closed"),
-        ("x,y\n1,2\n\n3,oops\n", {}, "line 4, column 'y': 'oops' is not a number.*--missing"),
+        ("x,y\n1,2\n\n3,oops\n", {}, "line 4, column 'y': 'oops' is not a number.*missing="),
         ('k,y\n"a\nb",2\nc,12abc\n', {}, "line 4, column 'y': '12abc' is not a number"),
         ("x,y\n1,2\n3,4e\n", {}, "'4e' is not a number"),
         ("x,y\n1,2\n3,4 5\n", {}, "'4 5' is not a number"),
@@ -123,26 +130,29 @@ def test_spellings_of_a_number(opened, cell, value, row):
         ("x,y\n1,a\n2,b\n", {"numeric": "y"}, "line 2, column 'y': 'a' is not a number"),
         ("x,y\n1,2\n-inf,4\n", {}, "line 3, column 'x': the value is infinite"),
         ("x,y\n1,2\n3,1e999\n", {}, "line 3, column 'y': the value is infinite"),
-        ("x;y\n1.234;2\n5.678;3\n", {}, "line 2, column 'x': '1.234' may be .*--decimal"),
-        ("x\ty\n1,234\t2\n5,678\t3\n", {}, "'1,234' may be .*--decimal"),
+        ("x;y\n1.234;2\n5.678;3\n", {}, "line 2, column 'x': '1.234' may be .*decimal="),
+        ("x\ty\n1,234\t2\n5,678\t3\n", {}, "'1,234' may be .*decimal="),
         ("x;y\n1,5;2,5\n1.5;3\n", {}, "line 3, column 'x': '1.5' does not have the table's"),
+        ("t,y\n2024-01-01,2,5\n2024-01-02,3,5\n", {"time": "t"}, "line 2: the row has 3 cell"),
+        ("k,y\na,2,5\nb,3,5\n", {}, "line 2: the row has 3 cell"),
+        ("zip,y\n10001,2\n02134,3\n", {}, "line 3.*'02134' is a code.*categorical='zip'"),
         ("x,x\n1,2\n", {}, "2 columns named 'x'"),
         ("x,price\n1,2\n", {"numeric": "prise"}, "no column 'prise'. Did you mean 'price'"),
         ("ab,AB\n1,2\n", {"numeric": "Ab"}, "could be column 'ab' or 'AB'"),
         ("x,y\n1,2\n", {"numeric": "x", "time": "x"}, "cannot be both"),
-        ("x,цена\n1,2\n".encode("cp1251"), {"numeric": "цена"}, "--encoding"),
-        ("x,y\n1,2\n".encode("utf-16-le"), {}, "--encoding"),
-        ("x,y\n1,2\n".encode("utf-16-le"), {"encoding": "utf-16"}, "--encoding"),
+        ("x,цена\n1,2\n".encode("cp1251"), {"numeric": "цена"}, "encoding="),
+        ("x,y\n1,2\n".encode("utf-16-le"), {}, "encoding="),
+        ("x,y\n1,2\n".encode("utf-16-le"), {"encoding": "utf-16"}, "encoding="),
         ("x,y\na,2\né,3\n".encode("cp1252"), {"encoding": "utf-8"}, "line 3: the text is not"),
         (bytes(range(256)) * 9, {}, "is not a"),
         ("x" + ",x" * 100_000 + "\n1\n", {}, "100,001 columns, and the limit is 100,000"),
         ("x,y\n1,2\n", {"skip_rows": 5}, "is empty"),
-        ("x,y\n1,2\n", {"skip_rows": -1}, "--skip-rows must be"),
-        ("x,y\n1,2\n", {"drop_lines": "last"}, "--drop-lines takes"),
-        ("x,y\n1,2\n", {"separator": ";;"}, "--separator must be"),
-        ("x,y\n1,2\n", {"decimal": "x"}, "--decimal must be"),
-        ("x,y\n1,2\n", {"encoding": "klingon"}, "not a known encoding"),
-        ("x,y\n1,2\n", {"encoding": "hex"}, "not a known encoding"),
+        ("x,y\n1,2\n", {"skip_rows": -1}, "skip_rows= must be"),
+        ("x,y\n1,2\n", {"drop_lines": "last"}, "drop_lines= must be"),
+        ("x,y\n1,2\n", {"separator": ";;"}, "separator= must be"),
+        ("x,y\n1,2\n", {"decimal": "x"}, "decimal= must be"),
+        ("x,y\n1,2\n", {"encoding": "klingon"}, "must be a known encoding"),
+        ("x,y\n1,2\n", {"encoding": "hex"}, "must be a known encoding"),
     ],
     ids=lambda value: ascii(value)[:40],
 )
@@ -166,6 +176,12 @@ def test_a_bad_file_gets_its_cause_and_place(opened, content, options, message):
         ("x   y\n 1  2\n10 20\n", {"separator": " "}, [(1, 2), (10, 20)]),
         ("y\n1,5\n2\n", {"separator": ";"}, [(1.5,), (2,)]),
         ("x,y\nя,2\n".encode("cp1251"), {"encoding": "cp1251"}, [("я", 2)]),
+        ("x,y,z\n1,2\n3,4\n", {}, [(1, 2, None), (3, 4, None)]),
+        ("x\ty\nFord\t1\t2\nFiat\t3\t4\n", {"separator": "tab"}, [(1, 2), (3, 4)]),
+        ("t,y\n2024-01-01,2.5,ok\n", {"time": "t"}, [(date(2024, 1, 1), 2.5, "ok")]),
+        ("p,p\na,b\n1,2\n3,4\n", {"ignore": "p a"}, [(2,), (4,)]),
+        ("x,y\n0100,02\n2000,03\n", {"numeric": "y"}, [("0100", 2), ("2000", 3)]),
+        ("x,y\n12,0\n01,0.5\n", {}, [(12, 0), (1, 0.5)]),
         ("y\n1.5\n2\n", {}, [(1.5,), (2,)]),
         ("900,902,y\n1,2,3\n", {"numeric": "y"}, [(1, 2, 3)]),
         ("x,y\n1st,2\n2nd,3\n", {}, [("1st", 2), ("2nd", 3)]),
@@ -186,7 +202,7 @@ def test_notes_tell_what_was_done(opened):
     assert table.notes == [
         "The header is line 2; what is above it was skipped.",
         "Skipped line 3 ('unit'): it describes the columns and is not data.",
-        "Read the text as cp1252; if letters look wrong, give --encoding.",
+        "Read the text as cp1252; if letters look wrong, give encoding=.",
         "Read the comma as the decimal mark.",
         "Read '-9' as missing in 1 cell.",
         "Read 'n/a' as missing in 1 cell.",
@@ -202,7 +218,7 @@ def test_a_late_fraction_and_a_late_first_value_are_kept(opened, monkeypatch):
 
 def test_a_letter_past_the_sample_is_refused_by_its_line(opened, monkeypatch):
     monkeypatch.setattr(delimited, "_SAMPLE_BYTES", 100)
-    with pytest.raises(InputError, match=r"line 502: .*--encoding cp1252"):
+    with pytest.raises(InputError, match=r"line 502: .*encoding='cp1252'"):
         opened(("k,y\n" + "a,1\n" * 500 + "é,2\n").encode("cp1252")).collect()
 
 
@@ -282,3 +298,27 @@ def test_standard_input_can_be_read_twice_and_leaves_no_copy(monkeypatch, tmp_pa
 def test_a_path_that_is_no_file(tmp_path, name):
     with pytest.raises(InputError, match="Cannot read"):
         read_table(tmp_path / name)
+
+
+def test_codes_stay_codes_in_a_later_file(opened):
+    first = opened("k,y\n007,1\n")
+    first.collect()
+    later = opened(
+        "k,y\n" + "".join(f"{k},1\n" for k in range(100, 150)), decisions=first.decisions
+    )
+    assert later.collect().frame["k"].to_list() == [str(k) for k in range(100, 150)]
+
+
+def test_a_row_may_fill_the_columns_that_the_first_rows_lack(opened):
+    frame = opened("x,y,z\n" + "1,2\n" * 300 + "3,4,5\n").collect().frame
+    assert frame[-2:].rows() == [(1, 2, None), (3, 4, 5)]
+
+
+def test_the_advice_for_years_as_columns_works(opened):
+    content = "land,2000,2001,2002\nA,1,2,3\nB,4,5,6\n"
+    with pytest.raises(InputError, match="'2000' to '2002' are times") as caught:
+        opened(content, time="year", numeric="gdp")
+    advice = str(caught.value).partition("pandas: ")[2].rstrip(".")
+    turned = eval(advice, {"table": pd.read_csv(io.StringIO(content))})
+    rows = read_table(turned, ReadOptions(time="time", numeric="value")).collect().frame.rows()
+    assert rows[:3] == [(2000, "A", 1), (2000, "B", 4), (2001, "A", 2)]

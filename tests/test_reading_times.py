@@ -141,3 +141,109 @@ def test_a_time_comes_as_it_was_given(monkeypatch, batch_bytes, cells, kind, off
     batch = read_table({"t": cells}).under(ReadOptions(time="t")).collect()
     assert batch.frame["t"].dtype == kind
     assert (batch.offsets if offsets is None else batch.offsets.tolist()) == offsets
+
+
+MONTHS = [datetime(year, month, 1) for year in (2009, 2010, 2011) for month in range(1, 13)]
+WEEKS = [datetime(2019, 12, 30) + timedelta(weeks=i) for i in range(120)]
+DAYS = [datetime(2023, 12, 20) + timedelta(days=i) for i in range(70)]
+HOURS = [datetime(2023, 12, 30) + timedelta(hours=i) for i in range(70)]
+PERIODS = {
+    **dict.fromkeys(["%m.%Y", "%Y.%m", "%Y%m", "%m%Y", "%m.%y", "%m/%y", "%Y %B", "%b%y"], MONTHS),
+    **dict.fromkeys(["%G%V", "%G.%V", "%V.%G", "%G-%V", "%G W%V", "KW %V/%G", "%G-W%V-1"], WEEKS),
+    **dict.fromkeys(["%Y%q", "%Y.%q", "%q/%Y", "%Y Q%q", "%qQ%y", "Q%q-%y", "Q%q/%Y"], MONTHS[::3]),
+    **dict.fromkeys(["%d%m%Y", "%m%d%Y", "%y%m%d", "%d%m%y", "%Y%j", "%Y-%j"], DAYS),
+    **dict.fromkeys(["%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%d.%m.%Y - %H:%M"], HOURS),
+}
+
+
+def written(moments, form):
+    return [t.strftime(form.replace("%q", str(t.month // 3 + 1))) for t in moments]
+
+
+@pytest.mark.parametrize("form", PERIODS)
+def test_compact_and_dotted_forms_are_dates_even_once_read_as_numbers(form):
+    cells = written(PERIODS[form], form)
+    assert times(cells) == times(cells[::-1])[::-1] == PERIODS[form]
+    numbers = pl.Series(cells).cast(pl.Float64, strict=False)
+    if not numbers.has_nulls():
+        assert times(numbers) == PERIODS[form]
+    first = read_table({"t": cells}, ReadOptions(time="t"))
+    first.collect()
+    later = read_table({"t": cells[1:2]}, ReadOptions(time="t"), first.decisions)
+    assert later.collect().frame["t"].cast(pl.Datetime).item() == PERIODS[form][1]
+
+
+@pytest.mark.parametrize(
+    "numbers",
+    [
+        *(range(start, start + 400) for start in (0, 1900, 9990, 41900, 42001, 100000, 200001)),
+        range(1_700_000_000, 1_700_900_000, 3600),
+        [i / 4 for i in range(4, 50)],
+        [i / 100 for i in range(101, 1200)],
+        [round(2000 + i / 12, 2) for i in range(1, 60)],
+        [2000 + i / 4 for i in range(1, 60)],
+        [1.07, 1.93, 2.41, 2.5],
+        [1.2, 2.2, 3.2],
+    ],
+    ids=lambda numbers: str(numbers[0]),
+)
+def test_counts_and_fractions_stay_numbers(numbers):
+    assert times(list(numbers)) == list(numbers)
+
+
+@pytest.mark.parametrize(
+    ("parts", "expected"),
+    [
+        ({"year": "%Y", "quarter": "%q"}, MONTHS[:12:3]),
+        ({"Qtr": "Q%q", "Year": "%Y"}, MONTHS[::3]),
+        ({"a": "%Y", "b": "%q"}, MONTHS[::3]),
+        ({"year": "%G", "week": "%V"}, WEEKS[:9]),
+        ({"YearWeek": "%G%V"}, WEEKS[:9]),
+        ({"a": "%G", "b": "%V"}, WEEKS),
+        ({"year": "%Y", "month": "%m"}, MONTHS[:4]),
+        ({"year": "%Y", "day_of_year": "%j"}, DAYS[12:20]),
+        ({"day": "%d", "month": "%m", "year": "%Y"}, DAYS[12:20]),
+        ({"hour": "%H", "minute": "%M", "date": "%Y%m%d"}, HOURS),
+    ],
+)
+def test_names_and_values_say_what_the_parts_are(parts, expected):
+    columns = {
+        name: [cell.removeprefix("0") for cell in written(expected, form)]
+        for name, form in parts.items()
+    }
+    frame = read_table(columns, ReadOptions(time=list(parts))).collect().frame
+    assert frame.to_series().cast(pl.Datetime).to_list() == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "start"),
+    [
+        (["13.01.2022 23:00 - 14.01.2022 00:00"], (2022, 1, 13, 23)),
+        (["13/01/2022 23:00:00 - 14/01/2022 00:00:00 (CET)"], (2022, 1, 13, 23)),
+        (["2022-01-13 10:00 - 11:00"], (2022, 1, 13, 10)),
+        (["2022-01-13 10:00-10:15"], (2022, 1, 13, 10)),
+        (["2024-01-01/2024-01-07"], (2024, 1, 1)),
+        (["2024-01-01 to 2024-01-07"], (2024, 1, 1)),
+        (["Apr-Jun 2024"], (2024, 4, 1)),
+        (["2010/11", "2011/12"], (2010, 1, 1)),
+        (["2019-2020"], (2019, 1, 1)),
+        (["2024H2"], (2024, 7, 1)),
+    ],
+)
+def test_a_range_gives_its_start(cells, start):
+    assert times(cells)[0] == datetime(*start)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ([20240227, 20240228, 20240229, 20240230], "row 4.*date_format='number'"),
+        ([*range(202101, 202154), 202201], "row 53.*'202153' is not a date"),
+        (["2001-1", "2001-2", "2002-1"], "ambiguous.*'%Y-%m' or date_format='%Y-%q'"),
+        (["01022024", "02022024"], "ambiguous.*'%d%m%Y'"),
+        (["01/24", "01/25", "01/26"], "is not a date or a number"),
+    ],
+)
+def test_a_doubt_about_a_period_is_named(cells, message):
+    with pytest.raises(InputError, match=message):
+        times(cells)

@@ -50,16 +50,20 @@ def read_rows(X: Any, names: Names | None) -> Features:
     frame = _as_frame(X)
     if frame is None:
         return Features(_numbers(X, None, ensure_2d=True))
-    columns = frame.columns
-    if names is None or not all(isinstance(column, str) for column in columns):
+    columns: list[Hashable] = list(frame.columns)
+    # pandas numbers the columns that it was given no names for.
+    if names is None or (names and 0 not in names and columns == list(range(len(columns)))):
         return Features(_frame_values(frame))
     for name in names.keys() - set(columns):
         raise InputError(
             f"Column {name!r} is absent from X.{suggestion(name, set(columns) - names.keys())}"
         )
     new_names = [column for column in columns if column not in names]
-    order: list[Any] = [*names, *new_names]
-    return Features(_frame_values(frame if order == columns else frame[order]), new_names)
+    values, order = _frame_values(frame), [*names, *new_names]
+    if order != columns:
+        position: Names = {column: j for j, column in enumerate(columns)}
+        values = values.take([position[name] for name in order], axis=1)
+    return Features(values, new_names)
 
 
 def read_row(x: Any, names: Names | None) -> Features:
@@ -173,6 +177,8 @@ def _compressed(matrix: Any) -> SparseRows:
 
 def _numbers(values: Any, names: Sequence[Hashable] | None, ensure_2d: bool) -> Array:
     anything = {"ensure_all_finite": False, "ensure_min_samples": 0, "ensure_min_features": 0}
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.where(np.ma.getmaskarray(values), np.nan, values.data)
     try:
         return plain(check_array(values, dtype=np.float64, ensure_2d=ensure_2d, **anything))
     except (ValueError, TypeError, OverflowError) as error:

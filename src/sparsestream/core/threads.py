@@ -13,7 +13,7 @@ from threading import Lock
 from typing import Any
 
 import scipy.linalg  # noqa: F401  # its pool must be loaded before the pools are listed
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 # The limit is the whole process's, so the first thread in sets it and the last one out lifts it.
 _lock, _limit, _users = Lock(), ExitStack(), 0
@@ -24,7 +24,9 @@ def one_blas_thread() -> Iterator[None]:
     global _users
     with _lock:
         if not _users:
+            _free_the_limit()
             _limit.enter_context(_pools().limit(limits=1))
+            _free_the_limit()
         _users += 1
     try:
         yield
@@ -32,7 +34,14 @@ def one_blas_thread() -> Iterator[None]:
         with _lock:
             _users -= 1
             if not _users:
+                _free_the_limit()
                 _limit.close()
+
+
+def _free_the_limit() -> None:
+    """From 3.8 on, threadpoolctl lets only the thread that set a limit change it."""
+    if hasattr(OpenBLASController, "clear_controlling_thread"):
+        OpenBLASController.clear_controlling_thread(force=True)
 
 
 @cache

@@ -11,8 +11,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from sparsestream.errors import option
 from sparsestream.io import numbers
 from sparsestream.io.dates import looks_like_time
+from sparsestream.io.header import HEAD_ROWS
 from sparsestream.io.options import Decisions
 from sparsestream.io.source import CellError, quoted
 
@@ -47,7 +49,8 @@ class Converter:
             elif isinstance(dtype, pl.Float64) and kinds.get(name) != "text":
                 typed.append(column)
             elif dtype.is_nested() or dtype in (pl.Binary, pl.Object):
-                raise CellError(0, name, f"cells of type {dtype} cannot be used. Give --ignore.")
+                problem = f"cells of type {dtype} cannot be used."
+                raise CellError(0, name, f"{problem} Give {option('ignore', name)}.")
             elif kinds.get(name) != "text" and (dtype.is_numeric() or dtype == pl.Boolean):
                 typed.append(column.cast(pl.Float64))
             elif isinstance(dtype, pl.Duration):
@@ -82,7 +85,8 @@ class Converter:
         kinds = self.decisions.kinds
         texts = [self._text(by_name[n].alias(n), ()) for n in names if kinds.get(n) == "text"]
         for column in texts:
-            _refuse_numbers_as_text(column, 0 if column.name in new else _CODES_AMONG_WORDS)
+            if column.name not in self.decisions.codes:
+                _refuse_numbers_as_text(column, 0 if column.name in new else _CODES_AMONG_WORDS)
         names = [name for name in names if kinds.get(name, "number") == "number"]
         if not names:
             return [], texts
@@ -95,9 +99,14 @@ class Converter:
         kinds |= {name: "number" for name in self.numeric if name in columns}
         new = [n for n, cells in columns.items() if n not in kinds and cells.count()]
         first = pl.Series([columns[name].drop_nulls()[0] for name in new], dtype=pl.String)
-        found = zip(new, numbers.is_number(first), looks_like_time(first), strict=True)
-        for name, is_number, is_time in found:
+        found = zip(new, first, numbers.is_number(first), looks_like_time(first), strict=True)
+        for name, cell, is_number, is_time in found:
             kinds[name] = "number" if is_number else "date" if is_time else "text"
+            if numbers.is_code(cell):
+                kinds[name] = "text"
+                self.decisions.codes.append(name)
+            elif is_number and len(cell) > 2 and cell.isdecimal():
+                _refuse_codes_as_numbers(columns[name].head(HEAD_ROWS).alias(name))
         return new
 
     def _numbers(self, cells: pl.Series, names: list[str], height: int) -> pl.Series:
@@ -118,16 +127,18 @@ class Converter:
             elif self.point_is_usual and not (unclear & cells.str.contains(",")).any():
                 decisions.decimal = "." if unclear.any() else None
             elif unclear.any():
-                raise refuse(unclear, "may be a fraction or thousands. Give --decimal . or ,")
+                marks = " or ".join(option("decimal", mark) for mark in ".,")
+                raise refuse(unclear, f"may be a fraction or thousands. Give {marks}")
         if (wrong := values.is_null() & cells.is_not_null()).any():
             if numbers.is_number(cells.filter(wrong)).all():
                 problem = f"does not have the table's decimal mark, {decisions.decimal!r}."
-                raise refuse(wrong, f"{problem} Correct it, or give --decimal.")
+                raise refuse(wrong, f"{problem} Correct it, or give {option('decimal')}.")
             if not self.mark_unusable:
                 raise refuse(
                     wrong,
-                    "is not a number. Correct it, or give --missing if it means no value, "
-                    "--drop-lines if the row is not data, or --categorical if the column is text.",
+                    f"is not a number. Correct it, or give {option('missing')} if it means no "
+                    f"value, {option('drop_lines')} if the row is not data, or "
+                    f"{option('categorical')} if the column is text.",
                 )
             values = values.set(wrong, np.inf)
         self.counts["percentages as fractions (5% is 0.05)"] += int(cells.str.ends_with("%").sum())
@@ -147,9 +158,8 @@ class Converter:
             values, absent = np.where(coded, np.nan, values), absent | coded
         if not self.mark_unusable and absent.any() and (infinite := np.isinf(values)).any():
             row, j = np.argwhere(infinite)[0]
-            raise CellError(
-                row, names[j], "the value is infinite. Correct it, or give --missing inf."
-            )
+            advice = option("missing", str(values[row, j]))
+            raise CellError(row, names[j], f"the value is infinite. Correct it, or give {advice}.")
         checked = dict(zip(names, columns, strict=True))
         n_absent = absent.sum(axis=0)
         for j in np.flatnonzero(n_absent):
@@ -184,6 +194,17 @@ def _lowered(spellings: Collection[str]) -> frozenset[str]:
     return frozenset({"", *(spelling.strip().lower() for spelling in spellings)})
 
 
+def _refuse_codes_as_numbers(cells: pl.Series) -> None:
+    if cells.drop_nulls().str.len_chars().n_unique() == 1:
+        for row in cells.str.contains(r"^0\d+$").arg_true():
+            raise CellError(
+                row,
+                cells.name,
+                f"{quoted(cells[row])} is a code, but the column starts with a number. Give "
+                f"{option('categorical', cells.name)}, or remove the leading zeros.",
+            )
+
+
 def _refuse_numbers_as_text(column: pl.Series, allowed: int) -> None:
     """Refuse a text column if half of its distinct values look like numbers."""
     distinct = column.drop_nulls().unique(maintain_order=True)
@@ -195,6 +216,6 @@ def _refuse_numbers_as_text(column: pl.Series, allowed: int) -> None:
             row,
             column.name,
             f"the column looks numeric, but starts with text ({quoted(column[row])}). Remove units "
-            "and words, or give --missing for a word that means no value, --categorical if the "
-            "column is text, or --ignore.",
+            f"and words, or give {option('missing')} for a word that means no value, "
+            f"{option('categorical')} if the column is text, or {option('ignore')}.",
         )

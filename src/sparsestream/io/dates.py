@@ -26,6 +26,8 @@ FORMATS = (
     *("%Y%m%d", "%d%m%Y", "%m%d%Y", "%y%m%d", "%d%m%y", "%m%d%y"),
     *("%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S"),
 )
+# The width of the last field, where a number may have dropped its zeros: 1.2 is January 2000.
+_LOSE_ZEROS = {"%m-%Y": 4, "%V-%G": 4, "%m-%y": 2, "%Y-%0m": 2, "%G-%0V": 2}
 _LAST_SHORT_YEAR = 2039  # 1/1/47 is in 1947.
 
 _WEEK = r"(?:[ck]?w|wk|week) ?"
@@ -48,9 +50,9 @@ _ZONE_NAME = r"(?: \([a-z/]+\)| [a-z]{1,3}t)?"  # CET or (EST): such a time is l
 _MOMENT = rf"^{_WEEKDAY}(?P<date>{_DATE})(?:(?:[t_]|,? +| - ){_CLOCK})?{_END}{_ZONE_NAME}$"
 _FIELDS = {
     **dict.fromkeys("YG", r"(?:1[6-9]|2[01])\d\d"),
-    **dict.fromkeys("yHMS", r"\d\d"),
-    **{"m": "(?:0?[1-9]|1[0-2])", "d": r"(?:0?[1-9]|[12]\d|3[01])", "V": r"[0-5]?\d"},
-    **{"q": "0?[1-4]", "u": "[1-7]", "j": r"\d{1,3}"},
+    **dict.fromkeys("HMS", r"\d\d"),
+    **{"m": "(?:0?[1-9]|1[0-2])", "d": r"(?:0?[1-9]|[12]\d|3[01])", "V": r"(?:0?\d|[1-5]\d)"},
+    **{"q": "0?[1-4]", "u": "[1-7]", "j": r"\d{1,3}", "y": r"(?:0?\d|[1-9]\d)"},
     "b": "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)",
 }
 
@@ -71,24 +73,24 @@ def looks_like_time(cells: pl.Series) -> pl.Series:
 
 def formats_of(date: str) -> list[str]:
     """The formats that have the shape of a date from `split`."""
-    return [form for form in FORMATS if re.fullmatch(_shape(form), date)]
+    return [form for form in FORMATS if re.match(shape(form), date)]
 
 
 @cache
-def _shape(form: str) -> str:
+def shape(form: str) -> str:
+    """A pattern for the dates from `split` that are in one of `FORMATS`."""
     fields = dict(_FIELDS)
     if "-" not in form:  # Fields have their full width, but a number drops its leading zero.
-        fields |= {key: rf"(?=\d\d){fields[key].replace('?[', '[')}" for key in "md"}
-        fields |= {"V": r"[0-5]\d", "j": r"\d{3}", "q": "[1-4]"}
-        if form[1] in "dmy":
-            return (_FIELDS | {"y": r"\d\d?"})[form[1]] + _filled(form[2:], fields)
-    elif form.count("%") > 2:
-        fields["Y"] = r"[12]\d{3}"
+        fields = {key: pattern.replace("0?", "0") for key, pattern in fields.items()}
+        fields |= {"j": r"\d{3}", "q": "[1-4]"}
+        return f"^{_FIELDS[form[1]]}{_filled(form[2:], fields)}$"
+    if form.count("%") > 2:
+        fields |= {"Y": r"[12]\d{3}", "y": r"\d\d"}
     elif form in ("%m-%Y", "%V-%G"):
-        fields |= dict.fromkeys("YG", r"(?:19|2[01]?)\d{0,2}")
+        fields |= dict.fromkeys("YG", r"(?:(?:19|20)\d{0,2}|2)")
     elif form == SEASON:
         fields["y"] = r"\d\d(?:\d\d)?"
-    return _filled(form, fields)
+    return f"^{_filled(form, fields)}$"
 
 
 def _filled(form: str, fields: dict[str, str]) -> str:
@@ -144,11 +146,9 @@ def read(cells: pl.Series, form: str) -> pl.Series:
         first, last = years.cast(pl.Int64)
         cells, form = first.set(((last - first) % 100 != 1).fill_null(True), None), "%Y"
         cells = cells.cast(pl.String)
-    if form in ("%m-%Y", "%V-%G") or "%0" in form:
+    if form in _LOSE_ZEROS:
         number = cells.str.extract(r"^(\d+-)")
-        cells = number + cells.str.extract(r"^\d+-(\d+)$").str.pad_end(
-            2 if "%0" in form else 4, "0"
-        )
+        cells = number + cells.str.extract(r"^\d+-(\d+)$").str.pad_end(_LOSE_ZEROS[form], "0")
     elif re.fullmatch("%[dmy](%[dmyY])+", form):
         cells = cells.str.zfill(len(form) + 2 * ("Y" in form))
     if "%q" in form:

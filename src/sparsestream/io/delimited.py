@@ -9,7 +9,7 @@ import io
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import TextIO
 
@@ -17,9 +17,10 @@ import charset_normalizer
 import numpy as np
 import polars as pl
 
-from sparsestream.errors import InputError
+from sparsestream.errors import InputError, option
 from sparsestream.io import source
 from sparsestream.io.header import HEAD_ROWS, Row, find_header, is_blank
+from sparsestream.io.numbers import is_code
 from sparsestream.io.options import Decisions, ReadOptions
 from sparsestream.io.source import Batch, Source
 
@@ -39,7 +40,9 @@ def delimited_source(path: Path, name: str, options: ReadOptions, decisions: Dec
     columns = [column for column in file.header.names if column not in file.header.spare]
     notes = file.header.notes
     if not options.encoding and file.encoding == _WINDOWS:
-        notes.append(f"Read the text as {_WINDOWS}; if letters look wrong, give --encoding.")
+        notes.append(
+            f"Read the text as {_WINDOWS}; if letters look wrong, give {option('encoding')}."
+        )
     return Source(
         name,
         "line",
@@ -60,7 +63,9 @@ def _encoding(path: Path, name: str) -> str:
         sample, cp_isolation=["utf_8", "utf_16", _WINDOWS], steps=1, chunk_size=1, threshold=100.0
     ).best()
     if match is None:
-        raise InputError(f"{name} is not a table in UTF-8 or Windows-1252 text. Give --encoding.")
+        raise InputError(
+            f"{name} is not a table in UTF-8 or Windows-1252 text. Give {option('encoding')}."
+        )
     return match.encoding
 
 
@@ -88,12 +93,13 @@ class _Delimited:
                 size += len(head[-1])
             head += self._rest_of_cell(file, "".join(head))
         if "\0" in head[0]:
-            raise InputError(f"{name} is not a text table. If it is UTF-16, give --encoding.")
+            advice = option("encoding", "utf-16-le")
+            raise InputError(f"{name} is not a text table. If it is UTF-16, give {advice}.")
         self.separator = options.separator or _separator(head)
         rows = list(self._rows(head, skipped + 1, strict=False))
-        self.header = find_header(rows, options, name, "line")
-        names = self.header.names
-        self.width = max(j + 1 for j, name in enumerate(names) if name not in self.header.spare)
+        self.header = find_header(rows, options, name, "line", self.separator)
+        cells = zip(self.header.names, *(row.cells for row in self.header.body), strict=False)
+        self.padded = {name for name, *column in cells if any(map(is_code, column))}
 
     @contextmanager
     def _open(self, skipped: int) -> Iterator[TextIO]:
@@ -110,7 +116,7 @@ class _Delimited:
                 line = next((i for i, text in enumerate(file, 1) if "\ufffd" in text), 1)
             raise InputError(
                 f"{self.name}, line {line}: the text is not {self.encoding}. "
-                f"Give --encoding, such as --encoding {_WINDOWS}."
+                f"Give its encoding, such as {option('encoding', _WINDOWS)}."
             ) from error
 
     def _line(self, file: TextIO) -> str:
@@ -158,12 +164,13 @@ class _Delimited:
     def _schemas(self, block: str, as_text: Collection[str]) -> Iterator[dict[str, pl.DataType]]:
         """Numbers where they are likely and could mean nothing else; failing that, all text."""
         text, number = pl.String(), pl.Float64()
-        schema: dict[str, pl.DataType] = dict.fromkeys(self.header.names, text)
+        names = self.header.names[: max(self.header.least, len(self.header.body[0].cells))]
+        schema: dict[str, pl.DataType] = dict.fromkeys(names, text)
         no_commas = self.separator == "," or (self.separator != ";" and "," not in block)
         if self.decisions.decimal == "." or (self.decisions.decimal is None and no_commas):
             first = zip(self.header.names, self.header.body[0].cells, strict=False)
             words = {name for name, kind in self.decisions.kinds.items() if kind != "number"}
-            words.update(as_text, self.header.spare)
+            words.update(as_text, self.header.spare, self.padded)
             yield schema | {
                 n: number for n, cell in first if _may_be_plain(cell) and n not in words
             }
@@ -182,7 +189,10 @@ class _Delimited:
         if frame is None or (has_quotes and len(frame) != block.count("\n", 0, -1) + 1):
             return None
         # Polars pads short and blank lines with nulls, so look again at rows that end in one.
-        last, spare = self.header.names[self.width - 1], self.header.spare
+        absent = self.header.names[frame.width :]
+        if absent:
+            frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
+        last, spare = self.header.names[self.header.least - 1], self.header.spare
         suspect = frame[last].is_null()
         for name in (last, *spare):
             if frame[name].dtype == pl.String:
@@ -199,12 +209,10 @@ class _Delimited:
         return Batch(kept, first + np.flatnonzero(keep), blank=len(frame) - len(kept))
 
     def _irregular(self, block: str, first: int) -> Iterator[Batch]:
-        rows = self._rows(io.StringIO(block), first)
-        while some := list(islice(rows, _CELLS_IN_PYTHON // self.width + 1)):
+        rows, names = self._rows(io.StringIO(block), first), self.header.names
+        while some := list(islice(rows, _CELLS_IN_PYTHON // len(names) + 1)):
             data = list(filter(self._is_data, some))
-            columns = zip(
-                self.header.names, *(row.cells[: self.width] for row in data), strict=False
-            )
+            columns = islice(zip_longest(names, *(row.cells for row in data)), len(names))
             frame = pl.DataFrame([pl.Series(name, cells, pl.String) for name, *cells in columns])
             lines = np.array([row.line for row in data], dtype=np.int64)
             yield Batch(frame, lines, blank=len(some) - len(data))
@@ -216,12 +224,13 @@ class _Delimited:
             return False
         names = self.header.names
         unnamed = [cells[j] for j in map(names.index, self.header.spare) if j < len(cells)]
-        if len(cells) < self.width or not is_blank([*cells[self.width :], *unnamed]):
+        if len(cells) < self.header.least or not is_blank([*cells[len(names) :], *unnamed]):
             raise InputError(
                 f"{self.name}, line {line}: the row has {len(cells)} cell(s), but the header names "
-                f"{len(names) - len(self.header.spare)} column(s). Correct it, or give "
-                f"--drop-lines {line} if it is not data ({line}- also drops all later lines), "
-                f"or --separator if that is not {self.separator!r}."
+                f"{len(names) - len(self.header.spare)} column(s). Correct the row or the header, "
+                f"or give {option('drop_lines', line)} if it is not data "
+                f"({option('drop_lines', f'{line}-')} also drops all later lines), "
+                f"or {option('separator')} if that is not {self.separator!r}."
             )
         return True
 

@@ -7,7 +7,7 @@ import fastexcel
 import numpy as np
 import polars as pl
 
-from sparsestream.errors import InputError, suggestion
+from sparsestream.errors import InputError, option, suggestion
 from sparsestream.io.header import HEAD_ROWS, Row, find_header
 from sparsestream.io.names import folded
 from sparsestream.io.options import ReadOptions
@@ -33,14 +33,14 @@ def excel_source(path: Path, name: str, options: ReadOptions) -> Source:
     batch = Batch(frame.filter(keep), first + np.flatnonzero(keep), blank=int((~keep).sum()))
     columns = [n for n in header.names if n not in header.spare or frame[n].count()]
     if len(book.sheet_names) > 1 and options.sheet is None:
-        header.notes.insert(0, f"Read the sheet {sheet!r}; --sheet chooses another.")
+        header.notes.insert(0, f"Read the sheet {sheet!r}; {option('sheet')} chooses another.")
     return Source(name, "row", columns, lambda _: iter([batch]), header.notes, typed_by_hand=True)
 
 
 def _choose_sheet(
     book: fastexcel.ExcelReader, name: str, options: ReadOptions
 ) -> tuple[str, list[Row]]:
-    """The sheet asked for, or else the first that has the user's columns, and its first rows."""
+    """The sheet asked for, or the first visible one with the user's columns, and its head."""
     sheets = book.sheet_names
     if options.sheet is not None:
         known = {str(i): s for i, s in enumerate(sheets, 1)} | {folded(s): s for s in sheets}
@@ -53,11 +53,13 @@ def _choose_sheet(
     for sheet in sheets:
         n_rows = HEAD_ROWS + (options.skip_rows or 0)
         cells = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=n_rows, dtypes="string")
+        if cells.visible != "visible" and options.sheet is None:
+            continue
         rows = cells.to_polars().fill_null("").rows()
         heads[sheet] = [Row(line, row) for line, row in enumerate(rows, 1)]
         if len(rows) > 1 and wanted <= {folded(cell) for row in rows for cell in row}:
             return sheet, heads[sheet]
-    return max(heads.items(), key=lambda item: len(item[1]))
+    return max(heads.items(), key=lambda item: len(item[1]), default=("", []))
 
 
 def _body(book: fastexcel.ExcelReader, sheet: str, skipped: int) -> pl.DataFrame:
@@ -66,7 +68,10 @@ def _body(book: fastexcel.ExcelReader, sheet: str, skipped: int) -> pl.DataFrame
             sheet, header_row=None, skip_rows=skipped, schema_sample_rows=None, dtypes=dtype
         ).to_polars()
 
-    frame = load(None)
+    try:
+        frame = load(None)
+    except fastexcel.CalamineCellError:  # An error such as #NAME? has no type. As text it is null.
+        frame = load("string").select(pl.all().str.strip_suffix(" 00:00:00"))
     texts = [column for column in frame if column.dtype == pl.String]
     mixed = [column.name for column in texts if column.cast(pl.Float64, strict=False).count()]
     if not mixed:

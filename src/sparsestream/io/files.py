@@ -16,6 +16,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 
@@ -105,7 +106,8 @@ def _frame_source(table: Any, options: ReadOptions) -> Source:
         table = table.to_frame([*options.numeric, "value"][0] if unnamed else table.name)
     try:
         if isinstance(table, dict):
-            table = pl.DataFrame({str(name): cells for name, cells in table.items()}, strict=False)
+            columns = {str(k): v.tolist() if np.ma.isMA(v) else v for k, v in table.items()}
+            table = pl.DataFrame(columns, strict=False)
         if isinstance(table, pl.DataFrame | pl.LazyFrame):
             return sliced(table if isinstance(table, pl.DataFrame) else table.collect())
         if hasattr(table, "__arrow_c_stream__") or is_pandas_dataframe(table):

@@ -6,9 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from sparsestream.errors import InputError, suggestion
+from sparsestream.errors import InputError, option, suggestion
 
 MAX_COLUMNS = 100_000
+
+# A name such as 2020, X2020, 2020Q1, Jan-20 or 1/22/20.
+_is_period = re.compile(r"(?i)(.*\D)?(19|20)\d\d(\D.*|\d\d)?|[a-z]{3}-\d\d|\d+/\d+/\d\d").fullmatch
 
 
 def tidy(name: object) -> str:
@@ -95,9 +98,16 @@ class Names:
         more = f" and {len(columns) - 8:,} more" if len(columns) > 8 else ""
         hint = suggestion(name, columns) or f" Its columns are {shown}{more}."
         if len(columns) == 1 and re.search(r"[,;| ]", columns[0]):
-            hint = f" Its only column is {shown}: give --separator, or --skip-rows."
+            advice = f"{option('separator')}, or {option('skip_rows')}"
+            hint = f" Its only column is {shown}: give {advice}."
+        elif len(times := list(filter(_is_period, columns))) > max(2, len(columns) / 3):
+            labels = [column for column in columns if not _is_period(column)]
+            hint += (
+                f" Its columns {times[0]!r} to {times[-1]!r} are times, but each time needs a row. "
+                f"Turn it in pandas: table.melt({labels}, var_name='time', value_name='value')."
+            )
         elif not (str(name).isascii() or all(map(str.isascii, columns))):
-            hint += " If a file's letters look wrong, give --encoding."
+            hint += f" If a file's letters look wrong, give {option('encoding')}."
         elif unnamed(0) in self._columns:
             hint += f" The first column has no name, and is called {unnamed(0)!r}."
         raise InputError(f"{self._owner} has no column {name!r}.{hint}")

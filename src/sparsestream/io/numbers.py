@@ -1,16 +1,21 @@
 """Numbers as people write them. Each function takes all of a batch's cells as one series."""
 
+import re
+
 import polars as pl
 
 MISSING = frozenset(
     {"", ".", "..", "...", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "?", "missing"}
     | {"na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "none", r"\n"}
     | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+    | {"#spill!", "#calc!", "#error!", "#nv", "#wert!", "#zahl!", "#bezug!", "#valeur!", "#n/d"}
 )
 
 # A number with something beside it, such as "12 kg" or "<0.5".
 _NEARLY = r"^[^\w]{0,3}\d[\d.,'\s]*([eE][-+]?\d+)?[^\d]{0,8}\d?$|^[A-Z]{3} -?\d[\d.,]*$"
 _RANGE_OR_RANK = r"^\d+(\s*([-:/x]|to)\s*\d|\+|(st|nd|rd|th)\b.*)$"
+
+is_code = re.compile(r"\s*0\d+\s*").fullmatch  # No amount is written with a leading zero.
 
 
 def is_missing(cells: pl.Series, spellings: frozenset[str]) -> pl.Series:

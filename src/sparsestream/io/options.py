@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from sparsestream.errors import InputError
+from sparsestream.errors import InputError, option
 
 _LISTS = ("time", "ignore", "numeric", "categorical", "text", "missing", "drop_lines")
 
@@ -68,15 +68,15 @@ class ReadOptions:
         if self.separator in ("tab", r"\t"):
             object.__setattr__(self, "separator", "\t")
         if self.separator is not None and not re.fullmatch(r"[\t !#-~]", self.separator):
-            raise InputError(f"--separator must be one character or 'tab', not {self.separator!r}.")
+            raise _refusal("separator", "one character or 'tab'", self.separator)
         if self.decimal not in (None, ".", ","):
-            raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+            raise _refusal("decimal", "'.' or ','", self.decimal)
         if self.skip_rows is not None and not str(self.skip_rows).isdecimal():
-            raise InputError(f"--skip-rows must be 0 or more, not {self.skip_rows!r}.")
+            raise _refusal("skip_rows", "0 or more", self.skip_rows)
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:
-            raise InputError(f"--encoding {self.encoding!r} is not a known encoding.") from None
+            raise _refusal("encoding", "a known encoding", self.encoding) from None
         self.dropped_ranges()
 
     def dropped_ranges(self) -> list[range]:
@@ -84,10 +84,14 @@ class ReadOptions:
         ranges = []
         for part in filter(None, ",".join(self.drop_lines).replace(" ", "").split(",")):
             if not (match := re.fullmatch(r"(\d{1,15})(-(\d{0,15}))?", part)):
-                raise InputError(f"--drop-lines takes lines such as 7, 7-9 or 7-, not {part!r}.")
+                raise _refusal("drop_lines", "lines such as 7, 7-9 or 7-", part)
             last = (match[3] or sys.maxsize - 1) if match[2] else match[1]
             ranges.append(range(int(match[1]), int(last) + 1))
         return ranges
+
+
+def _refusal(name: str, wanted: str, given: object) -> InputError:
+    return InputError(f"{option(name)} must be {wanted}, not {given!r}.")
 
 
 @dataclass

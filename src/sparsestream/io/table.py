@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from sparsestream.errors import InputError
+from sparsestream.errors import InputError, option
 from sparsestream.io.columns import Converter, as_text
 from sparsestream.io.dates import Times
 from sparsestream.io.files import Input, reading
@@ -235,8 +235,9 @@ class Table:
                 raise CellError(
                     -1,
                     name,
-                    f"{quoted(cell)} marks a summary, not data. Give --drop-lines "
-                    f"{batch.lines[-1]}, or --categorical if it is an ordinary value.",
+                    f"{quoted(cell)} marks a summary, not data. Give "
+                    f"{option('drop_lines', int(batch.lines[-1]))}, or "
+                    f"{option('categorical', name)} if it is an ordinary value.",
                 )
 
     def _times(self, batch: Batch) -> Times:
@@ -247,7 +248,7 @@ class Table:
                 part.is_null() if part.dtype.is_temporal() else as_text(part).fill_null("") == ""
             )
             if empty.any():
-                problem = "the time is missing. Fill it in, or give --drop-lines."
+                problem = f"the time is missing. Fill it in, or give {option('drop_lines')}."
                 raise CellError(empty.arg_max() or 0, name, problem)
         if len(self._time) == 1 and first.dtype in (pl.Date, pl.Datetime):
             if self.decisions.date_format == NUMBER:

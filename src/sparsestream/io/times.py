@@ -68,10 +68,12 @@ def choose_format(batches: Iterable[pl.Series], names: Sequence[str]) -> tuple[s
             formats = dates.formats_of(dates.split(cells.head(1))["date"][0] or "")
             if re.match(r"\d\d?\.\d+\.", first):  # Nobody writes the month first with points.
                 formats = [form for form in formats if not form.startswith("%m")]
-            if not is_number:
-                formats = [form for form in formats if "%0" not in form]
-        if len(formats) > 1 or (formats and (is_number or formats == ["%m-%y"])):
-            written = dates.split(cells.unique(maintain_order=True))["date"].fill_null("")
+            formats = [f for f in formats if ("-%j" if is_number else "%0") not in f]
+            if "%Y-%m" in formats and re.search("[A-Za-z]", first):  # 2024Q2 is April.
+                formats = ["%Y-%m"]
+        if len(formats) > 1 or (formats and (is_number or formats[0] in ("%m-%y", "%m-%Y"))):
+            distinct = cells.unique(maintain_order=True)
+            written = dates.split(distinct)["date"].fill_null(distinct)
             seen = pl.concat([seen, written]).unique(maintain_order=True)
             formats = _narrowed(formats, seen, is_number, set(map(_unit, names)))
         if len(formats) <= 1:
@@ -94,7 +96,8 @@ def choose_format(batches: Iterable[pl.Series], names: Sequence[str]) -> tuple[s
 
 def _narrowed(formats: list[str], seen: pl.Series, is_number: bool, units: set[str]) -> list[str]:
     """The formats that read most of the distinct dates, and read them plausibly."""
-    read = {form: dates.read(seen, form).drop_nulls() for form in formats}
+    shaped = {form: seen.filter(seen.str.contains(dates.shape(form))) for form in formats}
+    read = {form: dates.read(cells, form).drop_nulls() for form, cells in shaped.items()}
     read = {form: days for form, days in read.items() if _is_plausible(form, days, seen, is_number)}
     # A column's name outweighs the rest, so that a fifth quarter is refused and is not May.
     for unit in units & {"%q", "%V", "%j"}:
@@ -115,15 +118,17 @@ def _narrowed(formats: list[str], seen: pl.Series, is_number: bool, units: set[s
 def _is_plausible(form: str, days: pl.Series, seen: pl.Series, is_number: bool) -> bool:
     if form == "%m-%y":  # 01/24 may be a day, and 1.24 a number, unless month follows month.
         steps = (days.dt.year() * 12 + days.dt.month()).diff().drop_nulls()
-        return len(steps) > 1 and len(days) == len(seen) and steps.abs().median() == 1
+        if len(steps) < 2 or steps.abs().median() != 1:
+            return False
+    if form[1] not in "YG" and (is_number or form.count("%") == 2) and "%b" not in form:
+        # Only a number loses zeros, and not in every row. A count would run through the years.
+        width = len(form) + 2 * (form[-1] in "YG") - ("-" in form)
+        one_day = days.dt.ordinal_day().n_unique() == 1 and seen.str.contains("^[1-9]").all()
+        is_count = one_day and len(days) > 1 and width == 6 and "-" not in form
+        if is_count or seen.str.len_chars().lt(width).all():
+            return False
     if not is_number:
         return True
-    if form[1] not in "YG":
-        # A count such as 42001 has no leading zero to lose, and would run through the years.
-        width = len(form) + 2 * ("Y" in form or "G" in form) - ("-" in form)
-        one_day = days.dt.ordinal_day().n_unique() == 1 and seen.str.contains("^[1-9]").all()
-        if seen.str.len_chars().lt(width).all() or (one_day and len(days) > 1 and width < 8):
-            return False
     misfits = len(seen) - len(days)  # A few are mistakes, to be refused. Many are numbers.
     return misfits <= max(len(seen) // 20, len(days) > 2)
 
