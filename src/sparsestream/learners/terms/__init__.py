@@ -1,0 +1,1 @@
+"""Grown terms: hinges, steps, indicators and their products, found as the rows come."""

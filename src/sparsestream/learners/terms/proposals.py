@@ -1,0 +1,60 @@
+"""The candidates of a round: the best products of a parent and one more atom."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparsestream.core.arrays import Array, Flags, Indices
+from sparsestream.learners.terms import atoms
+from sparsestream.learners.terms.atoms import Terms
+from sparsestream.learners.terms.bins import Bins
+from sparsestream.learners.terms.screening import screen
+from sparsestream.learners.terms.tuning import TUNING
+
+# A term's factors: the places of its three pairs of atoms, and of its first two atoms alone.
+_FACTOR_PLACES = np.array([[0, 1, 2], [0, 2, 1], [1, 2, 0], [0, 1, 2], [1, 0, 2]])
+_FACTOR_MASKS = np.array([[1, 1, 0], [1, 1, 0], [1, 1, 0], [1, 0, 0], [1, 0, 0]])
+_GUESTS = 4  # parents that are random columns, to find products whose factors do nothing alone
+
+
+def lines(bins: Bins, columns: Indices) -> Terms:
+    """The columns as terms, each less its middle knot."""
+    middles = bins.knots[columns, np.maximum(bins.sizes[columns] - 1, 0) // 2]
+    return atoms.single(columns, atoms.LINEAR, middles)
+
+
+def choose_parents(terms: Terms, importance: Array, bins: Bins, rng: np.random.Generator) -> Terms:
+    """The constant, a few columns, and the factors of terms drawn by their importance."""
+    count = TUNING.parents if len(importance) else 1 + 2 * _GUESTS
+    drawn = np.log(importance + 1e-300) + 1.5 * rng.gumbel(size=len(importance))
+    leading = atoms.take(terms, np.argsort(-drawn)[:count])
+    factors = Terms(
+        *((part[:, _FACTOR_PLACES] * _FACTOR_MASKS).reshape(-1, 3) + 0 for part in leading)
+    )
+    factors = atoms.take(factors, factors.kinds[:, 0] > atoms.NONE)
+    guests = rng.permutation(np.flatnonzero(bins.sizes > 1))
+    guests = guests[: np.clip(count - len(factors.kinds), _GUESTS, 2 * _GUESTS)]
+    parents = atoms.join(atoms.constants(1), lines(bins, guests), factors)
+    return atoms.take(parents, atoms.first_of_each(parents)[:count])
+
+
+def propose(
+    parents: Terms,
+    bins: Bins,
+    cells: Array,
+    residuals: Array,
+    weights: Array,
+    is_used: Flags,
+    count: int,
+) -> Terms:
+    """Up to ``count`` terms. Those with more atoms, or on unused columns, need a larger gain."""
+    scaled = residuals / np.sqrt(residuals**2 @ weights / len(weights) + 1e-300)
+    offers = screen(parents, bins, cells, scaled, weights)
+    merit = offers.gains - TUNING.atom_price * atoms.degrees(parents)[:, None]
+    merit[~is_used] -= TUNING.column_price
+    merit[:, 0] *= 2  # single atoms overlap most with the model, which the screen cannot see
+    best = np.argpartition(-merit.ravel(), min(count, merit.size - 1))[:count]
+    best = np.sort(best[offers.gains.ravel()[best] > 0])
+    columns, parent, _ = np.unravel_index(best, merit.shape)
+    kinds, knots = offers.kinds.ravel()[best], offers.knots.ravel()[best]
+    return atoms.times(atoms.take(parents, parent), columns, kinds, knots)

@@ -1,0 +1,44 @@
+"""Columns out of rows, and into them, whether the rows are dense or sparse."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparsestream.core.arrays import Array, Indices, Rows, SparseRows
+
+
+def cells_of(X: Rows, features: Indices) -> Array:
+    """The (features, n) cells of the given features, which are in order."""
+    if isinstance(X, np.ndarray):
+        return np.ascontiguousarray(X.take(features, axis=1).T)
+    n_rows = X.shape[0]
+    places = np.full(X.width, len(features))  # other features go to a spare row
+    places[features] = np.arange(len(features))
+    cells, stored = np.zeros((len(features) + 1, n_rows)), slice(X.starts[0], X.starts[-1])
+    rows = np.arange(n_rows).repeat(X.starts[1:] - X.starts[:-1])
+    cells[places[X.columns[stored]], rows] = X.values[stored]
+    return cells[:-1]
+
+
+def take_rows(X: Rows, rows: Indices) -> Rows:
+    if isinstance(X, np.ndarray):
+        return X[rows]
+    lengths = X.starts[rows + 1] - X.starts[rows]
+    starts = np.concatenate([[0], lengths.cumsum()])
+    cells = np.arange(starts[-1]) + (X.starts[rows] - starts[:-1]).repeat(lengths)
+    return SparseRows(starts, X.columns[cells], X.values[cells], X.width)
+
+
+def with_column(X: Rows, place: int, values: Array) -> Rows:
+    """``X`` with one more column, which has the given number."""
+    if isinstance(X, np.ndarray):
+        return np.concatenate([X[:, :place], values[:, None], X[:, place:]], axis=1)
+    is_later = X.columns >= place
+    later = np.concatenate([[0], is_later.cumsum()])[X.starts]
+    cells = X.starts[1:] - (later[1:] - later[:-1])
+    return SparseRows(
+        X.starts + np.arange(len(X.starts)),
+        np.insert(X.columns + is_later, cells, place),
+        np.insert(X.values, cells, values),
+        X.width + 1,
+    )

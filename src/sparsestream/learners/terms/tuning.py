@@ -1,0 +1,40 @@
+"""Every tuned number of the search. ``docs/terms.md`` tells how they were chosen."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Tuning(NamedTuple):
+    # What a round looks at.
+    knots: int = 20  # in each column
+    parents: int = 40
+    candidates: int = 100
+    most_terms: int = 200
+
+    # What a clear term must gain, in noise variances.
+    price: float = 6.0
+    atom_price: float = 1.5  # for each atom after the first
+    kept_price: float = 0.7  # the share of those two that a term pays to stay
+    first_price: float = 2.0  # and 2 log d; it is spread over the clear terms that there are
+    first_atom_price: float = 4.0
+    column_price: float = 5.0  # and 2 log d, for a column that is not known to matter
+    known_column: float = 8.0  # a line that gains this much beyond its price makes its column known
+    trusted_rows: float = 4.0  # how many rows' worth of trust the overall noise level gets
+
+    # The priors of the weights.
+    widest_prior: float = 0.5  # a term's variance over the target's
+    shrinkage: float = 3.0  # a clear term that gains g keeps 1 - shrinkage / g of its weight
+    faint_penalty: float = 1.0  # the ridge penalty of a faint term, at unit length
+    faint_shrinkage: float = 5.0
+    faint_per_clear: int = 100
+    least_faint_gain: float = 0.005  # the share of the loss on new rows that faint terms must save
+    fading: float = 0.8  # of that evidence, at each round
+
+    # When rounds come.
+    first_round: int = 30  # rows
+    growth: float = 0.15  # of the rows between rounds, on narrow rows while terms are found
+    batch_growth: float = 0.4
+
+
+TUNING = Tuning()
