@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import sparsestream as ss
-from sparsestream.learners import all_learners, cesaro
+from sparsestream.learners import all_learners
+from sparsestream.learners.cesaro import estimator
 
 LEARNERS = [model for cls in all_learners().values() for model in cls._examples()]
 CLIPPED = ss.Mixture([ss.ExponentiatedGradient(radius=4)])  # its rules never merge
@@ -46,7 +47,7 @@ def test_rules_that_merge_stay_exact_in_little_memory(stream):
 def test_long_calls_give_the_same_forecasts_in_windows(stream, monkeypatch):
     model = ss.CesaroAverage(CLIPPED, max_memory=10_000)
     whole = clone(model).predict_then_learn(*stream, delay=3)
-    monkeypatch.setattr(cesaro, "_STEPS_AT_ONCE", 7)
+    monkeypatch.setattr(estimator, "_STEPS_AT_ONCE", 7)
     assert_array_equal(model.predict_then_learn(*stream, delay=3), whole)
 
 
@@ -58,6 +59,24 @@ def test_the_papers_estimator_meets_its_oracle_inequality():
     assert model.learner_.tau_ == pytest.approx(1 / math.sqrt(20_000))
     risk = np.mean((model.predict(X[4000:]) - X[4000:] @ u) ** 2)
     assert risk < ss.theory.oracle_inequality(u, n_rows=4000, peak_square=1.3**2) < 0.2
+
+
+@pytest.mark.parametrize(
+    "learner", [ss.SMIDAS(), ss.SeqSEW(eta="theory", n_particles=8), ss.OnlineLasso(0.01)], ids=repr
+)
+def test_forecasts_between_merges_use_just_the_rules_so_far(learner, stream):
+    X, y = stream
+    by_round = forecasts_by_round(learner, X, y, X)
+    expected = [by_round[: t - 2, t].mean() for t in range(3, len(y))]
+    forecasts = ss.CesaroAverage(learner).predict_then_learn(X, y, delay=2)
+    assert_allclose(forecasts[3:], expected, atol=1e-9)
+
+
+def test_a_divergence_is_named_by_its_row(stream):
+    with pytest.raises(ss.InputError) as alone:
+        ss.GradientDescent(eta=9.0).fit(*stream)
+    with pytest.raises(ss.InputError, match=f"Row {alone.value.row}: GradientDescent diverged"):
+        ss.CesaroAverage(ss.GradientDescent(eta=9.0)).fit(*stream)
 
 
 def test_bad_input_is_refused_and_changes_nothing(stream):

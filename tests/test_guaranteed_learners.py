@@ -80,6 +80,8 @@ def test_data_outside_a_stated_bound_is_an_error(learner, message):
         ss.SequentialRidge(0.1),
         ss.ExponentiatedGradient(radius=1, feature_bound=1),
         ss.ExponentiatedGradient(radius=1),
+        ss.ScaleFreeGradient(),
+        ss.Mixture.guarded(ss.PrimedLeastSquares()),
         ss.Mixture([ss.PrimedLeastSquares(), ss.SequentialRidge()]),
         ss.Mixture.guarded(ss.PrimedLeastSquares("pearson"), radius=1, feature_bound=1, bound=2),
     ],

@@ -54,6 +54,26 @@ def test_the_guard_keeps_a_bound_that_priming_alone_breaks(rule, name, size):
     assert loss <= 2 * math.log(2 * d) + 2 * math.log(2) < regret(alone, name, size)[0]
 
 
+@pytest.mark.parametrize("radius", [None, 1])
+@pytest.mark.parametrize(
+    ("rule", "name", "size"),
+    [
+        ("univariate", "triangular", 256),
+        ("pearson", "flooded", 128),
+        ("pearson", "paired", 16),
+        ("multivariate", "hadamard", 1024),
+    ],
+)
+def test_the_guard_keeps_its_bound_when_it_is_told_no_bounds(rule, name, size, radius):
+    alone = ss.PrimedLeastSquares(rule, clip=1)
+    guarded = ss.Mixture.guarded(alone, radius=radius)
+    X, y = SEQUENCES[name](size, guarded)
+    bound = theory.regret_bound(guarded, X, y, np.eye(1, X.shape[1])[0])
+    assert np.sum((guarded.predict_then_learn(X, y) - y) ** 2) <= bound < math.inf
+    if radius and name == "triangular":  # the others are too short to cost so much
+        assert regret(alone, name, size)[0] > bound
+
+
 @pytest.mark.parametrize("d", [4, 8])
 def test_each_step_of_pearsons_lower_bound_in_exact_arithmetic(d):
     X, y = (part.astype(int).tolist() for part in theory.flooded_hadamard(d))

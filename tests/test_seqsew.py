@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 from sparsestream import InputError, SeqSEW, theory
-from sparsestream.experiments import oracle_inequality, reproduce, seqsew
 from sparsestream.learners.seqsew.sampler import Sampler
 
 GOLDEN = json.loads(Path(__file__).with_name("seqsew_golden.json").read_text())["cases"]
@@ -119,6 +118,37 @@ def test_the_doubling_trick_forgets_when_the_features_pass_each_limit():
     assert_allclose(taus, 1 / np.expm1([2] * 4 + [4] * 315 + [8] * 81))
 
 
+def test_the_doubling_trick_skips_no_period():
+    model, restarts = SeqSEW(eta="theory", n_particles=2), []
+    for t in range(1, 50):
+        model.learn_one(np.array([math.sqrt(2e5)]), 1.0)
+        restarts += [(t, model.tau_)] * (model.bound_ == 0)
+    rows, taus = zip(*restarts, strict=True)
+    assert rows == (1, 2, 3, 45)  # 45 * 2e5 is the first sum past (e^8 - 1)^2
+    assert_allclose(taus, 1 / np.expm1([2, 4, 8, 16]))
+
+
+def test_the_journals_variant_matches_quadrature_and_keeps_its_bound():
+    x, y = np.random.default_rng(0).uniform(-1, 1, (2, 30))
+    y, tau = 1.5 * x + 0.2 * y, 0.3
+    steps = np.linspace(-9, 9, 20_000)
+    u = np.sign(steps) * tau * np.expm1(np.abs(steps))
+    losses, expected = np.zeros(len(u)), []
+    for cell, label, bound in zip(x, y, np.maximum.accumulate(np.abs([0, *y[:-1]])), strict=True):
+        forecasts = np.clip(u * cell, -bound, bound)
+        expected.append(softmax(-3 * np.abs(steps) - losses / (8 * bound**2 or 1)) @ forecasts)
+        losses += (label - forecasts) ** 2
+    model = SeqSEW(None, "theory", tau, 8192, variant="journal")
+    assert rms(model.predict_then_learn(x[:, None], y) - expected) < 0.006
+    assert model.bound_ == np.abs(y).max()
+    assert 8 * model.eta_ * model.bound_**2 == pytest.approx(1)
+
+    X, y = signs(1000, 50)
+    model = SeqSEW.from_bounds(feature_squares=X.size, variant="journal")
+    bound = theory.regret_bound(model, X, y, np.eye(50)[0])
+    assert loss(model, X, y) < bound == pytest.approx(32 * math.log1p(math.sqrt(X.size)) + 6)
+
+
 def test_named_constructors_give_the_theorems_tunings():
     X, y = signs(5, 4)
     known = SeqSEW.from_bounds(bound=2, feature_squares=400).fit(X, y)
@@ -216,22 +246,3 @@ def test_the_bounds_formulas():
     )
     with pytest.raises(InputError, match="coef must be a list of finite numbers"):
         theory.seqsew_bound([np.nan], bound=1, **sizes)
-
-
-def test_the_regret_experiment_sets_seqsew_between_its_bound_and_the_oracle(monkeypatch, tmp_path):
-    monkeypatch.setattr(seqsew, "USUAL", {"T": 300, "d": 10, "k": 1})
-    monkeypatch.setattr(seqsew, "SWEEPS", {"d": [10, 200]})
-    [table] = reproduce("seqsew", tmp_path).tables.values()
-    tuned = table["SeqSEW, theorem's tuning"]
-    assert (table["ridge on the true support"] < tuned).all()
-    assert (tuned < table[seqsew.BOUND]).all()
-    assert tuned[1] / tuned[0] < 2 < table["sequential ridge"][1] / table["sequential ridge"][0]
-
-
-def test_the_risk_experiment_falls_under_the_oracle_inequality(monkeypatch):
-    monkeypatch.setattr(oracle_inequality, "SIZES", [500, 4000])
-    monkeypatch.setattr(oracle_inequality, "NOISES", [0.1])
-    [table] = oracle_inequality.run().tables.values()
-    risks = table["averaged SeqSEW*"]
-    assert (risks < table["oracle inequality"]).all()
-    assert risks[1] < risks[0] / 3

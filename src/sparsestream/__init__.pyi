@@ -13,6 +13,7 @@ from .learners.gradient import TruncatedGradient as TruncatedGradient
 from .learners.lasso import OnlineLasso as OnlineLasso
 from .learners.mixture import Mixture as Mixture
 from .learners.priming import PrimedLeastSquares as PrimedLeastSquares
+from .learners.scale_free import ScaleFreeGradient as ScaleFreeGradient
 from .learners.seqsew import SeqSEW as SeqSEW
 from .learners.sequential_ridge import SequentialRidge as SequentialRidge
 from .state.storage import load as load

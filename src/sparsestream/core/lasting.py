@@ -70,7 +70,10 @@ class Lasting:
 
     def require(self, name: str, holds: bool, fault: str) -> None:
         if not holds:
-            raise InputError(f"{self._place}.{name} {fault}")
+            raise self.fault(name, fault)
+
+    def fault(self, name: str, what: str) -> InputError:
+        return InputError(f"{self._place}.{name} {what}")
 
     def _array(self, name: str, shape: tuple[int | None, ...], dtype: type) -> NDArray[Any]:
         found = self.value(name, np.ndarray)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -11,6 +11,7 @@ from scipy.linalg import solve_triangular
 from sparsestream.core.arrays import Array, Flags, padded
 from sparsestream.core.estimator import OnlineRegressor
 from sparsestream.core.kernel import kernel
+from sparsestream.core.lasting import Lasting
 from sparsestream.core.limits import check_memory
 from sparsestream.core.operators import set_scaled
 from sparsestream.core.parameters import check_number
@@ -20,7 +21,15 @@ from sparsestream.core.triangular import Factor, sweep
 
 class State(NamedTuple):
     factor: Factor  # of the past rows, after d rows that stand for the penalty
-    row: Array  # (d,) scratch
+    scratch: Array  # (d,) the row, as the sweep leaves it
+
+
+def describe(factor: Factor) -> dict[str, Any]:
+    return {"upper": factor.upper, "scales": factor.scales, "labels": factor.labels}
+
+
+def restore(saved: Lasting, d: int) -> Factor:
+    return Factor(saved.array("upper", d, d), saved.array("scales", d), saved.array("labels", d))
 
 
 @kernel
@@ -33,8 +42,8 @@ def run(state: State, block: Block) -> None:
         i = step if step >= 0 else ~step
         both = step >= 0 and position + 1 < steps.size and steps[position + 1] == ~i
         weight = weights[i] if both or step < 0 else 0.0
-        set_scaled(state.row, 1.0, row_of(X, i))
-        ridge, leverage = sweep(state.factor, state.row.size, state.row, y[i], weight)
+        set_scaled(state.scratch, 1.0, row_of(X, i))
+        ridge, leverage = sweep(state.factor, state.scratch.size, state.scratch, y[i], weight)
         if step >= 0:
             forecasts[i] = ridge / (1.0 + leverage)
         position += 1 + both
@@ -121,3 +130,9 @@ class SequentialRidge(OnlineRegressor[State]):
 
     def _freeze(self) -> RidgePredictor:
         return RidgePredictor(Factor(*map(np.copy, self._state.factor)))
+
+    def _lasting(self) -> dict[str, Any]:
+        return describe(self._state.factor)
+
+    def _resume(self, lasting: Lasting) -> State:
+        return State(restore(lasting, self.n_features_in_), np.zeros(self.n_features_in_))

@@ -15,7 +15,9 @@ from sparsestream.core.parameters import check_number
 from sparsestream.errors import InputError
 from sparsestream.learners.exponentiated_gradient import ExponentiatedGradient
 from sparsestream.learners.mixture import Mixture, prior_weights
+from sparsestream.learners.mixture.mixing import REACH
 from sparsestream.learners.priming import PrimedLeastSquares
+from sparsestream.learners.scale_free import SMALLEST_TEMPERATURE, ScaleFreeGradient
 from sparsestream.learners.seqsew import SeqSEW
 from sparsestream.learners.sequential_ridge import SequentialRidge
 from sparsestream.theory.comparators import Comparator, read_comparator, read_stream
@@ -26,6 +28,7 @@ _SLACK = 1 + 1e-12  # a condition may fail by this factor, for rounding
 
 class _Game(NamedTuple):
     X: Array
+    y: Array
     u: Array
     loss: float  # of u
     largest_label: float
@@ -49,7 +52,7 @@ def regret_bound(
     u, intercept = read_comparator(comparator, X.shape[1])
     if intercept:
         raise InputError("The bounds hold against comparators without an intercept.")
-    return _bound(learner, _Game(X, u, float(((y - X @ u) ** 2).sum()), float(np.abs(y).max())))
+    return _bound(learner, _Game(X, y, u, float(((y - X @ u) ** 2).sum()), float(np.abs(y).max())))
 
 
 def sparsity_benchmark(k: int, d: int) -> float:
@@ -71,6 +74,8 @@ def _bound(learner: OnlineRegressor[Any], game: _Game) -> float:
             return _mixture(learner, game)
         case ExponentiatedGradient():
             return _exponentiated_gradient(learner, game)
+        case ScaleFreeGradient():
+            return _scale_free(game)
         case SequentialRidge(alpha=alpha):
             log_det = np.log1p(np.linalg.svdvals(game.X) ** 2 / alpha).sum()
             return float(alpha * game.u @ game.u + game.largest_label**2 * log_det)
@@ -85,7 +90,12 @@ def _bound(learner: OnlineRegressor[Any], game: _Game) -> float:
 
 def _mixture(mixture: Mixture, game: _Game) -> float:
     nats = -np.log(prior_weights(mixture.prior, len(mixture.learners)))
-    costs = 2 * mixture.bound**2 * nats if mixture.bound else (4 * nats + 2) * game.largest_label**2
+    bound, largest = mixture.bound, game.largest_label
+    if mixture.rule == "mean":
+        error = (bound or REACH * largest) + largest
+        costs = (2 * nats + 1) * error**2 + (0 if bound else largest**2)
+    else:
+        costs = 2 * bound**2 * nats if bound else (4 * nats + 2) * largest**2
     return float((costs + [_bound(member, game) for member in mixture.learners]).min())
 
 
@@ -100,6 +110,27 @@ def _exponentiated_gradient(learner: ExponentiatedGradient, game: _Game) -> floa
         return math.inf
     base = 2 * (radius * learner.feature_bound) ** 2 * nats
     return base + game.loss + 2 * math.sqrt(game.loss * (game.loss + base))
+
+
+def _scale_free(game: _Game) -> float:
+    (n_rows, d), sizes, largest = game.X.shape, np.abs(game.u), game.largest_label
+    if not largest:
+        return 0.0
+    first, cells = abs(game.y[game.y != 0][0]), np.abs(game.X)
+    reach = float(sizes @ cells.max(axis=0))
+    known = np.maximum.accumulate(np.abs(np.append(0.0, game.y[:-1])))
+    # Each temperature, from its first value to a bound on its last, as logarithms.
+    used = (sizes > 0) & cells.any(axis=0)
+    hints = 4 * known[:, None] * cells[:, used]
+    starts = hints[(hints > 0).argmax(axis=0), np.arange(used.sum())]
+    ends = np.log(2 * largest * math.sqrt(n_rows + 4) * cells[:, used].max(axis=0))
+    growth = np.where(starts > 0, ends - np.log(np.maximum(starts, SMALLEST_TEMPERATURE)), 0.0)
+    nats = np.logaddexp(
+        0, np.log(2 * d * sizes[used] / first) - math.log(first) + ends + 2 * growth
+    )
+    slope = 2 * float(sizes[used] * cells[:, used].max(axis=0) @ nats)
+    fixed = 2 * first**2 + 2 * largest * (reach + largest)
+    return float(fixed + slope**2 + slope * math.sqrt(game.loss + fixed + 16 * largest**2))
 
 
 def _priming(learner: PrimedLeastSquares, game: _Game) -> float:
@@ -122,5 +153,9 @@ def _seqsew(learner: SeqSEW, game: _Game) -> float:
     if learner.bound:
         return seqsew_bound(game.u, bound=learner.bound, feature_squares=squares, doubling=doubling)
     return seqsew_star_bound(
-        game.u, largest_label=game.largest_label, feature_squares=squares, doubling=doubling
+        game.u,
+        largest_label=game.largest_label,
+        feature_squares=squares,
+        doubling=doubling,
+        variant=learner.variant,
     )

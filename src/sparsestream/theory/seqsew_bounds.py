@@ -1,4 +1,4 @@
-"""SeqSEW's guarantees (Gerchinovitz 2011). They hold for the exact integral, and for every u.
+"""SeqSEW's guarantees (Gerchinovitz 2011, 2013). They hold for the exact integral, and for every u.
 
 In each, k counts the nonzero entries of ``coef``, which is u.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparsestream.core.arrays import Array
-from sparsestream.core.parameters import check_number
+from sparsestream.core.parameters import check_choice, check_number
 from sparsestream.errors import InputError
 from sparsestream.learners.seqsew.tuning import period_limit
 
@@ -38,20 +38,29 @@ def seqsew_bound(
 
 
 def seqsew_star_bound(
-    coef: ArrayLike, *, largest_label: float, feature_squares: float, doubling: bool = False
+    coef: ArrayLike,
+    *,
+    largest_label: float,
+    feature_squares: float,
+    doubling: bool = False,
+    variant: str = "conference",
 ) -> float:
     r"""The same for SeqSEW*, which is not told Y = ``largest_label``, the largest :math:`|y|`.
 
     .. math:: 64 k Y^2 \ln(1 + \sqrt{F} |u|_1 / k) + 32 Y^2 + 1
 
-    With ``doubling``, the row that ends each period costs at most 6 Y^2 more.
+    The journal's ``variant`` has 32 in place of 64, and 5 in place of 32. With ``doubling``, the
+    row that ends each period costs at most 6 Y^2 more, or 4 Y^2 in the journal's.
 
     >>> round(seqsew_star_bound([1], largest_label=1, feature_squares=1000 * 1000))
     475
     """
     check_number("largest_label", largest_label, at_least=0)
+    check_choice("variant", variant, ("conference", "journal"))
+    factor, fixed, last_row = (64, 32, 6) if variant == "conference" else (32, 5, 4)
+    fixed += last_row * doubling
     return sum(
-        largest_label**2 * (64 * _complexity(coef, math.sqrt(guess)) + 32 + 6 * doubling) + 1
+        largest_label**2 * (factor * _complexity(coef, math.sqrt(guess)) + fixed) + 1
         for guess in _guesses(feature_squares, doubling)
     )
 
@@ -140,7 +149,7 @@ def _complexity(coef: ArrayLike, inverse_tau: float) -> float:
 def _guesses(feature_squares: float, doubling: bool) -> list[float]:
     """The values of F that the learner is tuned for, in turn."""
     check_number("feature_squares", feature_squares, above=0, at_most=1e200)
-    guesses = [period_limit(0.0) if doubling else feature_squares]
+    guesses = [period_limit(0) if doubling else feature_squares]
     while guesses[-1] < feature_squares:
-        guesses.append(period_limit(2 * guesses[-1]))
+        guesses.append(period_limit(len(guesses)))
     return guesses

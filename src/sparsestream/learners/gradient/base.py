@@ -12,10 +12,11 @@ import numpy as np
 from sparsestream.core import inputs
 from sparsestream.core.arrays import Array, Flags
 from sparsestream.core.estimator import OnlineRegressor
+from sparsestream.core.lasting import Lasting
 from sparsestream.core.parameters import check_choice, check_number
-from sparsestream.core.predictor import LinearPredictor
+from sparsestream.core.predictor import LinearPredictor, Trace
 from sparsestream.core.steps import Block
-from sparsestream.errors import InputError
+from sparsestream.errors import InputError, RowError
 from sparsestream.learners.gradient import loop
 from sparsestream.learners.gradient.loop import Descent, Rule
 
@@ -98,14 +99,29 @@ class GradientLearner(OnlineRegressor[Descent]):
     def _run(self, block: Block) -> None:
         taken = loop.run(self._state, block, 0)
         if self._state.scalars[0]["diverged"]:
-            name = self._step_parameter
-            row = ~block.steps[taken - 1] - self._n_withheld
-            place = f"Row {row}" if row >= 0 else "A withheld row"
-            raise InputError(
-                f"{place}: {type(self).__name__} diverged with "
-                f"{name}={getattr(self, name)!r}. Use a {self._safer_step} {name}, or "
-                f"{name}='auto', which follows the features' scale."
-            )
+            raise self._divergence(int(~block.steps[taken - 1]) - self._n_withheld)
+
+    def _divergence(self, row: int) -> InputError:
+        name = self._step_parameter
+        problem = (
+            f"{type(self).__name__} diverged with {name}={getattr(self, name)!r}. Use a "
+            f"{self._safer_step} {name}, or {name}='auto', which follows the features' scale."
+        )
+        return (
+            RowError(row, None, problem) if row >= 0 else InputError(f"A withheld row: {problem}")
+        )
 
     def _freeze(self) -> LinearPredictor:
         return LinearPredictor(self.coef_, self.intercept_)
+
+    def _learn_traced(self, X: Array, y: Array, weights: Array) -> Trace:
+        rules = np.empty((len(y), X.shape[1] + 1))
+        if (n_learnt := loop.trace(self._state, X, y, weights, rules)) < len(y):
+            raise self._divergence(n_learnt)
+        return Trace(LinearPredictor(rules[0, :-1]), rules)
+
+    def _lasting(self) -> dict[str, Any]:
+        return loop.describe(self._state)
+
+    def _resume(self, lasting: Lasting) -> Descent:
+        return loop.restore(lasting, self.n_features_in_)

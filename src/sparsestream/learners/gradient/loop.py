@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from sparsestream.core.arrays import Array, SparseRow, padded
 from sparsestream.core.inputs import LARGEST_VALUE, count_unusable
 from sparsestream.core.kernel import inlined, kernel
-from sparsestream.core.operators import dot
+from sparsestream.core.lasting import Lasting
+from sparsestream.core.operators import dot, soft_threshold
 from sparsestream.core.steps import block_kernel
 from sparsestream.learners.gradient import passes
 from sparsestream.learners.gradient.passes import Row
@@ -55,6 +56,9 @@ _RUNNING = (
     "diverged",
 )
 _SCALARS = np.dtype([(name, np.float64) for name in Rule._fields + _RUNNING], align=True)
+_LASTING = [
+    name for name in Rule._fields + _RUNNING if name not in ("width", "log_width", "diverged")
+]
 
 
 class Descent(NamedTuple):
@@ -83,6 +87,26 @@ def widened(state: Descent, width: int) -> Descent:
         spared = padded(spared, extra * math.isfinite(now["limit"]))
         powers = padded(powers, extra * int(now["p"] != 2))
     return Descent(stored, spared, powers, scalars)
+
+
+def describe(state: Descent) -> dict[str, Any]:
+    width = int(state.scalars["width"].item())
+    return {name: state.scalars[name].item() for name in _LASTING} | {
+        "stored": state.stored[:width],
+        "spared": state.spared[:width],
+        "powers": state.powers[:width],
+    }
+
+
+def restore(saved: Lasting, width: int) -> Descent:
+    state = init(Rule(AUTO))
+    for name in _LASTING:
+        state.scalars[name] = saved.number(name)
+    state = widened(state, width)
+    for name in ("stored", "spared", "powers"):
+        entries = getattr(state, name)
+        entries[:] = saved.array(name, len(entries))
+    return state
 
 
 def coefficients(state: Descent) -> Array:
@@ -188,6 +212,24 @@ def _learn(state: Descent, x: Row, y: float, weight: float, record: Array) -> bo
 
 # The gradient is at today's weights even if the label is late, since a stale one is unstable.
 run = block_kernel(_forecast, _learn, afresh=True)
+
+
+@kernel
+def trace(state: Descent, X: Array, y: Array, weights: Array, rules: Array) -> int:
+    """Write the coefficients and the intercept before each row. Returns how many were learnt."""
+    now = state.scalars[0]
+    entries = state.powers if state.powers.size else state.stored
+    for t in range(len(y)):
+        x, rule = X[t], rules[t]
+        for j in range(x.size):
+            rule[j] = now.scale * soft_threshold(entries[j], now.offset)
+        for j in range(min(x.size, state.spared.size)):
+            rule[j] += state.spared[j]
+        rule[-1] = now.intercept
+        if not _update(state, x, _predict(state, x), y[t], weights[t]):
+            return t
+    return len(y)
+
 
 # A call that passes a `Descent` and a `Block` costs ten times what one row does. So one row has
 # kernels of its own, which take plain arrays and leave whatever is wrong with it to `run`'s path.

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from sparsestream.core.arrays import Array, Flags
 from sparsestream.core.estimator import OnlineRegressor
+from sparsestream.core.lasting import Lasting
 from sparsestream.core.limits import check_memory
 from sparsestream.core.parameters import check_choice, check_number
 from sparsestream.core.predictor import LinearPredictor
 from sparsestream.core.steps import Block
 from sparsestream.learners.lasso import active_set, gram, path
-from sparsestream.learners.lasso.path import INFLATION, State
+from sparsestream.learners.lasso.path import INFLATION, ROWS, SCORED, State
 
 
 class OnlineLasso(OnlineRegressor[State]):
@@ -137,13 +138,7 @@ class OnlineLasso(OnlineRegressor[State]):
         position = 0
         while position < len(block.steps):
             position = path.run(self._state, block, position)
-            while (state := self._state).cramped[0]:
-                d = len(state.scratch)
-                room = min(d, 2 * state.solutions.features.shape[1])
-                self._state = state._replace(
-                    solutions=active_set.with_room(state.solutions, room, d)
-                )
-                path.solve(self._state)
+            state = self._state = _uncramped(self._state)
             if state.gram.buffered[0] == gram.BUFFERED_ROWS:
                 fade, state.counts[INFLATION] = 1 / state.counts[INFLATION], 1.0
                 gram.flush(state.gram, fade)
@@ -152,6 +147,44 @@ class OnlineLasso(OnlineRegressor[State]):
     def _freeze(self) -> LinearPredictor:
         return LinearPredictor(self.coef_, self.intercept_, *path.limits(self._state.labels))
 
+    def _lasting(self) -> dict[str, Any]:
+        state = self._state
+        sums = gram.describe(state.gram, 1 / state.counts[INFLATION])
+        window = {
+            "losses": state.losses,
+            "first": state.first.item(),
+            "shares": state.shares,
+            "scored": state.counts[SCORED].item(),
+            "label_range": state.labels,
+        }
+        is_path = len(state.losses) > 1
+        return sums | {"rows": state.counts[ROWS].item(), "path": window if is_path else None}
+
+    def _resume(self, lasting: Lasting) -> State:
+        state = self._init(self.n_features_in_)
+        gram.restore(state.gram, lasting)
+        state.counts[ROWS] = lasting.number("rows")
+        if "path" in lasting and self.alpha == "auto":
+            window = lasting.part("path")
+            state.losses[:] = window.array("losses", len(path.PATH))
+            state.shares[:] = window.array("shares", path.WINDOW)
+            state.labels[:] = window.array("label_range", 2)
+            state.first[0], state.counts[SCORED] = window.count("first"), window.number("scored")
+            window.require("first", state.first[0] + path.WINDOW <= len(path.PATH), "is too large")
+        if state.counts[ROWS]:
+            path.solve(state)
+        return _uncramped(state)
+
     @classmethod
     def _examples(cls) -> list[Self]:
         return [cls(), cls(0.02, half_life=50, fit_intercept=False)]
+
+
+def _uncramped(state: State) -> State:
+    """The state once every solution has had the room to be solved."""
+    while state.cramped[0]:
+        d = len(state.scratch)
+        room = min(d, 2 * state.solutions.features.shape[1])
+        state = state._replace(solutions=active_set.with_room(state.solutions, room, d))
+        path.solve(state)
+    return state

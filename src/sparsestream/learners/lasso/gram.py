@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dgemm
@@ -11,6 +11,7 @@ from scipy.linalg.blas import dgemm
 from sparsestream.core import standardising
 from sparsestream.core.arrays import Array, Indices, padded
 from sparsestream.core.kernel import inlined
+from sparsestream.core.lasting import Lasting
 from sparsestream.core.operators import add_scaled
 from sparsestream.core.standardising import Moments, increment
 
@@ -56,6 +57,34 @@ def widened(gram: Gram, extra: int) -> Gram:
     )
 
 
+def describe(gram: Gram, fade: float) -> dict[str, Any]:
+    """The sums with the buffer taken in, and every row's weight times ``fade``."""
+    matrix = np.tril(gram.matrix + _lacking(gram).T @ gram.increments[: gram.buffered[0]])
+    weight, mean, squares = gram.moments
+    return {
+        "gram": fade * matrix,
+        "cross": fade * gram.cross,
+        "weight": fade * weight,
+        "mean": mean,
+        "squares": fade * squares,
+    }
+
+
+def restore(empty: Gram, saved: Lasting) -> None:
+    d = len(empty.cross)
+    lower = saved.array("gram", d, d)
+    empty.matrix[:], empty.cross[:] = lower + np.tril(lower, -1).T, saved.array("cross", d)
+    for name, moment in zip(("weight", "mean", "squares"), empty.moments, strict=True):
+        moment[:] = saved.array(name, d + 1)
+
+
+def _lacking(gram: Gram) -> Array:
+    """The buffered increments, with 0 where the column's row of the matrix has taken them."""
+    count = gram.buffered[0]
+    lacking: Array = gram.increments[:count] * (np.arange(count)[:, None] >= gram.taken)
+    return lacking
+
+
 @inlined
 def _increment(gram: Gram, j: int, value: float, weight: float) -> float:
     if gram.centred:
@@ -85,7 +114,7 @@ def complete(gram: Gram, j: int) -> None:
 def flush(gram: Gram, fade: float) -> None:
     """Empty the full buffer into the matrix, and multiply every row's weight by ``fade``."""
     if gram.matrix.size:
-        lacking = gram.increments * (np.arange(BUFFERED_ROWS)[:, None] >= gram.taken)
+        lacking = _lacking(gram)
         dgemm(
             fade, gram.increments.T, lacking.T, beta=fade, c=gram.matrix.T, trans_b=1, overwrite_c=1
         )

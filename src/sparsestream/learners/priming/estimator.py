@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sparsestream.core.arrays import Array, Flags, padded
 from sparsestream.core.estimator import OnlineRegressor
+from sparsestream.core.lasting import Lasting
 from sparsestream.core.limits import check_memory
 from sparsestream.core.parameters import check_choice, check_number
 from sparsestream.core.predictor import LinearPredictor
@@ -24,6 +25,8 @@ from sparsestream.learners.priming.solving import Problem, solve
 from sparsestream.learners.priming.steps import HAS_COEF, HAS_PLAIN, RANK, ROWS, SQUARES, State
 
 Rule = Callable[[Array, Array], ArrayLike]
+
+_SUMS = ("squares", "products", "means", "spreads", "covariances")  # the rows of `State.sums`
 
 
 class PrimedLeastSquares(OnlineRegressor[State]):
@@ -157,6 +160,31 @@ class PrimedLeastSquares(OnlineRegressor[State]):
 
     def _freeze(self) -> LinearPredictor:
         return LinearPredictor(self.coef_, low=-self._state.clip, high=self._state.clip)
+
+    def _lasting(self) -> dict[str, Any]:
+        state = self._state
+        n_rows, rank = state.counts[: RANK + 1].tolist()
+        upper, scales, labels = (array[:rank] for array in state.factor)
+        factor = {"upper": upper, "scales": scales, "labels": labels, "order": state.order}
+        counts = {"n_rows": n_rows, "total_weight": state.total_weight.item()}
+        return factor | counts | dict(zip(_SUMS, state.sums, strict=True))
+
+    def _resume(self, lasting: Lasting) -> State:
+        d = self.n_features_in_
+        state, upper = self._init(d), lasting.array("upper", None, d)
+        rank = len(upper)
+        lasting.require("upper", rank <= d, "has more rows than columns")
+        state.order[:] = lasting.indices("order", d, below=d)
+        state.sums[:] = [lasting.array(name, d + 1) for name in _SUMS]
+        state.total_weight[0] = lasting.number("total_weight")
+        state.counts[: RANK + 1] = lasting.count("n_rows"), rank
+        if not rank:
+            return state
+        basis = np.zeros((rank * len(state.basis), d))
+        if len(basis):
+            basis[:, state.order] = np.linalg.qr(upper.T).Q.T
+        factor = Factor(upper, lasting.array("scales", rank), lasting.array("labels", rank))
+        return state._replace(factor=factor, basis=basis)
 
     def _update_coef(self) -> None:
         state = self._fitted_state

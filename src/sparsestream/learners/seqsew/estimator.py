@@ -5,19 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from sparsestream.core import arrays
 from sparsestream.core.arrays import Array, Flags
 from sparsestream.core.estimator import OnlineRegressor
+from sparsestream.core.lasting import Lasting
 from sparsestream.core.limits import check_labels_within, check_memory
-from sparsestream.core.parameters import check_number
-from sparsestream.core.predictor import Predictor
+from sparsestream.core.parameters import check_choice, check_number
+from sparsestream.core.predictor import Predictor, Trace
 from sparsestream.core.random import new_seed
 from sparsestream.core.steps import Block
 from sparsestream.learners.mixture import Mixture
+from sparsestream.learners.seqsew.lasting import describe, restore
 from sparsestream.learners.seqsew.moves import KINDS
 from sparsestream.learners.seqsew.proposals import FAR
 from sparsestream.learners.seqsew.sampler import Sampler, effective_size
@@ -43,8 +45,8 @@ class SeqSEW(OnlineRegressor[Sampler | Mixture]):
     Parameters
     ----------
     bound : float, optional
-        :math:`B`; a label outside it is an error. By default :math:`B^2` is the largest past
-        :math:`y^2`, rounded up to a power of two, which is SeqSEW*.
+        :math:`B`; a label outside it is an error. By default it follows the labels, which is
+        SeqSEW*.
     eta : "auto", "theory", "adaptive" or float, default="auto"
         "theory" is :math:`1 / 8B^2`, which has the bounds but learns slowly. "adaptive" is
         ``boldness`` over the recent mean squared error, and has no bound. "auto" mixes "theory"
@@ -52,8 +54,8 @@ class SeqSEW(OnlineRegressor[Sampler | Mixture]):
         without a ``bound``.
     tau : float, optional
         The prior's scale. By default the doubling trick sets it, and forgets the past whenever
-        :math:`\ln(1 + \sqrt{\sum x^2})` passes a power of two. An adaptive temperature learns the
-        past again in place of forgetting it.
+        :math:`\ln(1 + \sqrt{\sum x^2})` passes :math:`2^r` in period r. An adaptive temperature
+        learns the past again in place of forgetting it.
     n_particles : int, default=128
         For each temperature. The Monte Carlo error falls as its square root.
     boldness : float, default=2.0
@@ -62,6 +64,9 @@ class SeqSEW(OnlineRegressor[Sampler | Mixture]):
         In bytes. A row takes 8 (d + n_particles + 3) at each temperature; a call that would pass
         the limit is refused.
     random_state : int or None, default=0
+    variant : "conference" or "journal", default="conference"
+        Which paper's SeqSEW* runs without a ``bound``. The journal's :math:`B^2` is the largest
+        past :math:`y^2`. The conference's rounds that up to a power of two, and doubles the bound.
 
     Attributes
     ----------
@@ -82,7 +87,7 @@ class SeqSEW(OnlineRegressor[Sampler | Mixture]):
     References
     ----------
     Gerchinovitz (2011), Sparsity regret bounds for individual sequences in online linear
-    regression, COLT.
+    regression, COLT; and (2013), under the same title, Journal of Machine Learning Research 14.
 
     Examples
     --------
@@ -104,6 +109,7 @@ class SeqSEW(OnlineRegressor[Sampler | Mixture]):
         *,
         boldness: float = 2.0,
         max_memory: float = 1e9,
+        variant: Literal["conference", "journal"] = "conference",
     ) -> None:
         self.bound = bound
         self.eta = eta
@@ -112,6 +118,7 @@ class SeqSEW(OnlineRegressor[Sampler | Mixture]):
         self.random_state = random_state
         self.boldness = boldness
         self.max_memory = max_memory
+        self.variant = variant
 
     @classmethod
     def from_bounds(
@@ -214,12 +221,14 @@ class SeqSEW(OnlineRegressor[Sampler | Mixture]):
         check_number("n_particles", self.n_particles, at_least=2, whole=True)
         check_number("random_state", self.random_state, at_least=0, whole=True, also=(None,))
         check_number("max_memory", self.max_memory, above=0)
+        check_choice("variant", self.variant, ("conference", "journal"))
         return Tuning(
             None if self.bound is None else float(self.bound),
             self.eta if isinstance(self.eta, str) else float(self.eta),
             None if self.tau is None else float(self.tau),
             float(self.boldness),
             int(self.n_particles),
+            self.variant == "conference",
         )
 
     def _ladder(self) -> Mixture:
@@ -271,6 +280,23 @@ class SeqSEW(OnlineRegressor[Sampler | Mixture]):
 
     def _freeze(self) -> Predictor:
         return self._state.frozen() if isinstance(self._state, Sampler) else self._state._freeze()
+
+    def _learn_traced(self, X: Array, y: Array, weights: Array) -> Trace | None:
+        state = self._state
+        return state.trace(X, y, weights, self.max_memory) if isinstance(state, Sampler) else None
+
+    def _lasting(self) -> dict[str, Any]:
+        state = self._state
+        return describe(state) if isinstance(state, Sampler) else {"mixture": state}
+
+    def _resume(self, lasting: Lasting) -> Sampler | Mixture:
+        if "mixture" not in lasting:
+            return restore(lasting, self._tuning(), self.n_features_in_)
+        mixture: Mixture = lasting.value("mixture", Mixture)
+        is_alike = getattr(mixture, "n_features_in_", None) == self.n_features_in_
+        is_ladder = is_alike and all(isinstance(m._state, Sampler) for m in mixture.learners_)
+        lasting.require("mixture", is_ladder, "is not one of samplers on these features")
+        return mixture
 
     @classmethod
     def _examples(cls) -> list[Self]:

@@ -17,7 +17,7 @@ class ParticlePredictor:
     """The weighted mean of ``u . x``, clipped, over the particles."""
 
     u: Array  # (N, d)
-    weights: Array  # (N,)
+    weights: Array  # (N,), or one set for each row to forecast
     bound: float
 
     @property
@@ -25,16 +25,18 @@ class ParticlePredictor:
         return self.u.nbytes + self.weights.nbytes
 
     def predict(self, X: Array) -> Array:
-        return np.concatenate([np.vecdot(each, self.weights) for each in self._forecasts(X)])
+        weights = np.broadcast_to(self.weights, (len(X), len(self.u)))
+        return np.concatenate([np.vecdot(each, weights[rows]) for rows, each in self._forecasts(X)])
 
     def standard_error(self, X: Array) -> Array:
         """Of `predict`, if the particles were independent."""
-        spreads = (each - (each @ self.weights)[:, None] for each in self._forecasts(X))
+        spreads = (each - (each @ self.weights)[:, None] for _, each in self._forecasts(X))
         return np.concatenate([np.linalg.norm(self.weights * each, axis=1) for each in spreads])
 
-    def _forecasts(self, X: Array) -> Iterator[Array]:
+    def _forecasts(self, X: Array) -> Iterator[tuple[slice, Array]]:
         """Every particle's forecast, for some rows at a time."""
         for first in range(0, max(len(X), 1), _ROWS_AT_ONCE):
             # Unlike a matrix product's, matvec's rounding does not depend on the other rows.
-            margins = np.matvec(self.u, X[first : first + _ROWS_AT_ONCE, : self.u.shape[1]])
-            yield np.clip(margins, -self.bound, self.bound, out=margins)
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            margins = np.matvec(self.u, X[rows, : self.u.shape[1]])
+            yield rows, np.clip(margins, -self.bound, self.bound, out=margins)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from sparsestream.core.arrays import Array
-from sparsestream.core.kernel import inlined
+from sparsestream.core.kernel import inlined, kernel
 from sparsestream.core.operators import add_scaled, clip, dot, exp, set_scaled, total
 from sparsestream.core.random import uniform
 from sparsestream.core.steps import block_kernel
@@ -107,3 +107,13 @@ def _reweight(cloud: Cloud, y: float, weight: float) -> bool:
 
 
 run = block_kernel(forecast, learn)
+
+
+@kernel
+def trace(cloud: Cloud, X: Array, y: Array, weights: Array, before: Array) -> int:
+    """Write the particles' weights before each row, until a pause. Returns the rows learnt."""
+    for t in range(len(y)):
+        set_scaled(before[t], 1.0, cloud.particles.weights)
+        if learn(cloud, X[t], y[t], weights[t], before[t]):
+            return t + 1
+    return len(y)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from sparsestream.core.arrays import Array
+from sparsestream.core.predictor import Trace
 from sparsestream.core.random import Seed
 from sparsestream.core.steps import Block
 from sparsestream.learners.seqsew import moves, proposals, rows, state
@@ -43,7 +44,8 @@ class Sampler:
     tuning: Tuning
     cloud: Cloud
     tally: Array = field(default_factory=lambda: np.zeros((len(moves.KINDS), 2)))
-    squares_before: float = 0.0  # of the features, in the doubling trick's earlier periods
+    period: int = 0  # of the doubling trick
+    squares_before: float = 0.0  # of the features, in its earlier periods
     mean_far: float = 0.0
     spike_next: int = 0
     spike_block: int = 16
@@ -55,7 +57,7 @@ class Sampler:
 
     @classmethod
     def start(cls, tuning: Tuning, n_features: int, seed: Seed) -> Sampler:
-        limit = period_limit(0.0)
+        limit = period_limit(0)
         return cls(tuning, _prior_cloud(tuning, n_features, tuning.tau_for(limit), limit, seed))
 
     @property
@@ -86,9 +88,21 @@ class Sampler:
             if self.n_rows == self.cloud.past.labels.size and block.steps[position:].min() < 0:
                 self._make_room(len(block.y), max_memory)
             position = rows.run(self.cloud, block, position)
-            if self.cloud.totals[DUE]:
-                self._settle()
-                self.cloud.scratch_x.fill(np.nan)  # its margins are stale
+            self._settle_if_due()
+
+    def trace(self, X: Array, y: Array, weights: Array, max_memory: float) -> Trace:
+        """Learn rows up to the next pause. Until then only the particles' weights change."""
+        if self.n_rows == self.cloud.past.labels.size:
+            self._make_room(len(y), max_memory)
+        rule, vectors = self.frozen(), np.empty((len(y), self.tuning.n_particles))
+        n_learnt = rows.trace(self.cloud, X, y, weights, vectors)
+        self._settle_if_due()
+        return Trace(rule, vectors[:n_learnt])
+
+    def _settle_if_due(self) -> None:
+        if self.cloud.totals[DUE]:
+            self._settle()
+            self.cloud.scratch_x.fill(np.nan)  # its margins are stale
 
     def _make_room(self, n_coming: int, max_memory: float) -> None:
         (n, d), t = self.cloud.particles.u.shape, self.n_rows
@@ -103,12 +117,12 @@ class Sampler:
         tuning, totals, t = self.tuning, self.cloud.totals, self.n_rows
         totals[DUE] = 0
         if totals[FEATURE_SQUARES] > self.cloud.pause.feature_squares:
-            squares = self.squares_before + float(totals[FEATURE_SQUARES])
-            self._restart(tuning.tau_for(period_limit(squares)), period_limit(squares), squares)
+            squares, period = self.squares_before + float(totals[FEATURE_SQUARES]), self.period + 1
+            self._restart(tuning.tau_for(period_limit(period)), period, squares)
             return
         bound, eta, tau = self.cloud.target
         if abs(label := float(self.cloud.past.labels[t - 1])) > bound:
-            bound = moving_bound(label)
+            bound = moving_bound(label, tuning.rounds_bound)
         wanted = tuning.eta_at(bound, float(totals[RECENT_LOSS]))
         if tuning.eta == "adaptive" and wanted / 1.3 < eta < wanted * 1.3:
             wanted = eta
@@ -121,10 +135,10 @@ class Sampler:
             self._temper_row()
         self._rejuvenate()
 
-    def _restart(self, tau: float, limit: float, squares_before: float) -> None:
-        d = self.cloud.scratch_x.size
-        cloud = _prior_cloud(self.tuning, d, tau, limit - squares_before, self.cloud.seed)
-        vars(self).update(vars(Sampler(self.tuning, cloud, self.tally, squares_before)))
+    def _restart(self, tau: float, period: int = 0, squares_before: float = 0.0) -> None:
+        d, squares_left = self.cloud.scratch_x.size, period_limit(period) - squares_before
+        cloud = _prior_cloud(self.tuning, d, tau, squares_left, self.cloud.seed)
+        vars(self).update(vars(Sampler(self.tuning, cloud, self.tally, period, squares_before)))
 
     def _review_tau(self, eta: float) -> bool:
         """At an adaptive temperature, learn the past again if tau has become far from right."""
@@ -140,7 +154,7 @@ class Sampler:
         columns, labels, weights, _ = self.cloud.past
         weights[t - 1] += self.cloud.totals[OWED]
         X = columns[:, :t].T.copy()
-        self._restart(tau / 2, math.inf, 0.0)
+        self._restart(tau / 2)
         self.rows_at_review, self.cloud = t, state.with_room(self.cloud, labels.size)
         self.run(Block(X, labels[:t], weights[:t], ~np.arange(t), np.empty((1, 1)), np.empty(t)))
         return True

@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 _SMALLEST_BOUND = 1e-100  # keeps 1 / B^2 finite
+_LARGEST_LOG = 350  # keeps F finite
 _HOTTEST = 1e6  # times 1 / B^2: errors under B / 1000 are not chased
 
 
@@ -17,6 +18,7 @@ class Tuning(NamedTuple):
     tau: float | None
     boldness: float
     n_particles: int
+    rounds_bound: bool  # the conference paper's threshold, or else the journal's
 
     @property
     def restarts(self) -> bool:
@@ -40,14 +42,13 @@ class Tuning(NamedTuple):
         return (math.sqrt(2 / eta) if eta else 1.0) / math.sqrt(feature_squares)
 
 
-def moving_bound(largest_label: float) -> float:
-    """SeqSEW*'s threshold: its square is the label's, rounded up to a power of two."""
+def moving_bound(largest_label: float, rounded: bool) -> float:
+    """SeqSEW*'s threshold: the label, whose square may be rounded up to a power of two."""
     size = max(abs(largest_label), _SMALLEST_BOUND)
     mantissa, exponent = math.frexp(size * size)
-    return max(math.sqrt(math.ldexp(1.0, exponent - (mantissa == 0.5))), size)
+    return max(math.sqrt(math.ldexp(1.0, exponent - (mantissa == 0.5))), size) if rounded else size
 
 
-def period_limit(feature_squares: float) -> float:
-    """The doubling trick's next guess of F: the first with ln(1 + sqrt F) = 2^r that holds."""
-    level = max(math.log1p(math.sqrt(feature_squares)), 1.0)
-    return math.expm1(min(2 ** math.ceil(math.log2(level)), 350)) ** 2
+def period_limit(period: int) -> float:
+    """The doubling trick's guess of F in period r, counted from 0: ln(1 + sqrt F) = 2^r."""
+    return math.expm1(min(2.0**period, _LARGEST_LOG)) ** 2

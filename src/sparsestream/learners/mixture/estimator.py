@@ -1,4 +1,4 @@
-"""Vovk's aggregating algorithm over any learners, and the guard that is built from it."""
+"""The estimator, which runs the members and then mixes their forecasts."""
 
 from __future__ import annotations
 
@@ -6,36 +6,26 @@ import math
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
 
-from sparsestream.core.arrays import Array, Flags, Indices, Rows, SparseRows
+from sparsestream.core.arrays import Array, Flags, Indices, Rows, SparseRows, leaves
 from sparsestream.core.estimator import OnlineRegressor
-from sparsestream.core.kernel import inlined
+from sparsestream.core.lasting import Lasting
 from sparsestream.core.limits import check_labels_within
-from sparsestream.core.operators import clip, exp, set_scaled, total
-from sparsestream.core.parameters import check_number
+from sparsestream.core.parameters import check_choice, check_number
 from sparsestream.core.predictor import Predictor
-from sparsestream.core.steps import Block, block_kernel
+from sparsestream.core.steps import Block
 from sparsestream.errors import InputError
 from sparsestream.learners.exponentiated_gradient import ExponentiatedGradient
+from sparsestream.learners.mixture.mixing import Mixing, describe, init, kept_history, restore, run
+from sparsestream.learners.scale_free import ScaleFreeGradient
 
 Learner = OnlineRegressor[Any]
 
-_HISTORY_LENGTH = 1024
-
-
-class Mixing(NamedTuple):
-    """The algorithm proper. Its rows are the members' forecasts."""
-
-    log_prior: Array  # (K,)
-    losses: Array  # (K,) with forecasts and labels clipped at the bound of their round
-    weights: Array  # (K,) summing to 1
-    bound: Array  # (1,)
-    history: Array  # row i holds the weights after i * stride rows
-    clock: Indices  # (2,) the rows learnt, and the stride
+_GUARD_PRIOR = (0.99, 0.01)
 
 
 class State(NamedTuple):
@@ -46,50 +36,6 @@ class State(NamedTuple):
 class WeightHistory(NamedTuple):
     rows: Indices  # (n,) how many rows had been learnt
     weights: Array  # (n, K)
-
-
-@inlined
-def forecast(state: Mixing, forecasts: Array, record: Array) -> float:
-    bound = record[0] = state.bound[0]
-    high = low = 0.0
-    for k in range(forecasts.size):
-        record[1 + k] = 0.0 if math.isnan(forecasts[k]) else clip(forecasts[k], -bound, bound)
-        unit = record[1 + k] / bound
-        high += state.weights[k] * exp(-0.5 * (1.0 - unit) ** 2)
-        low += state.weights[k] * exp(-0.5 * (1.0 + unit) ** 2)
-    return bound * clip(0.5 * math.log(high / low), -1.0, 1.0) if bound > 0.0 else 0.0
-
-
-@inlined
-def learn(state: Mixing, forecasts: Array, y: float, weight: float, record: Array) -> bool:
-    log_prior, losses, weights, bound, _, _ = state
-    if y * y > bound[0] ** 2:  # never with a stated bound, whose labels were checked
-        bound[0] = max(abs(y), 2.0 ** (0.5 * np.ceil(math.log2(y * y))))
-    label, least = clip(y, -record[0], record[0]), math.inf
-    for k in range(losses.size):
-        losses[k] += weight * (label - record[1 + k]) ** 2
-        least = min(least, losses[k])
-    for k in range(losses.size):
-        lag = (losses[k] - least) / (2.0 * bound[0] ** 2) if losses[k] > least else 0.0
-        weights[k] = exp(log_prior[k] - lag)
-    set_scaled(weights, 1.0 / total(weights), weights)
-    _remember(state)
-    return False
-
-
-@inlined
-def _remember(state: Mixing) -> None:
-    history, clock = state.history, state.clock
-    clock[0] += 1
-    if clock[0] == len(history) * clock[1]:
-        for i in range(len(history) // 2):
-            set_scaled(history[i], 1.0, history[2 * i])
-        clock[1] *= 2
-    if clock[0] % clock[1] == 0:
-        set_scaled(history[clock[0] // clock[1]], 1.0, state.weights)
-
-
-run = block_kernel(forecast, learn)
 
 
 def _filled(X: Rows) -> Rows:
@@ -107,9 +53,13 @@ class MixturePredictor:
     takes_missing: list[bool]
     mixing: Mixing
 
+    @classmethod
+    def of(cls, members: list[Predictor], takes_missing: list[bool], mixing: Mixing) -> Self:
+        return cls(members, takes_missing, deepcopy(mixing._replace(history=mixing.history[:0])))
+
     @property
     def nbytes(self) -> int:
-        return sum(m.nbytes for m in self.members) + sum(array.nbytes for array in self.mixing)
+        return sum(m.nbytes for m in self.members) + sum(a.nbytes for a in leaves(self.mixing))
 
     def predict(self, X: Array) -> Array:
         pairs = zip(self.members, self.takes_missing, strict=True)
@@ -132,6 +82,11 @@ class Mixture(OnlineRegressor[State]):
     and :math:`(4 \ln(1 / \pi_k) + 2) \max y^2` without, if no label is late and no row's weight is
     above 1. The cost scales with the labels, not the errors, so labels far from 0 make it large.
 
+    With ``rule="mean"`` the forecast is the weighted mean, and :math:`B^2` in the weights gives way
+    to a scale that grows only while the mean does worse than they expect. The loss then exceeds a
+    clipped member's by at most :math:`(2 \ln(1 / \pi_k) + 1) E^2`, for the largest error E of any
+    member. Without a stated bound, forecasts are clipped at three times the largest past label.
+
     Parameters
     ----------
     learners : list of learners
@@ -141,6 +96,7 @@ class Mixture(OnlineRegressor[State]):
         :math:`y^2`, rounded up to a power of two.
     prior : list of float, optional
         Positive numbers in proportion to :math:`\pi`, which is uniform by default.
+    rule : "aggregating" or "mean", default="aggregating"
 
     Attributes
     ----------
@@ -167,10 +123,12 @@ class Mixture(OnlineRegressor[State]):
         *,
         bound: float | None = None,
         prior: Sequence[float] | None = None,
+        rule: Literal["aggregating", "mean"] = "aggregating",
     ) -> None:
         self.learners = learners
         self.bound = bound
         self.prior = prior
+        self.rule = rule
 
     @classmethod
     def guarded(
@@ -182,14 +140,22 @@ class Mixture(OnlineRegressor[State]):
         bound: float | None = None,
         prior: Sequence[float] | None = None,
     ) -> Self:
-        """Mix ``learner`` with `ExponentiatedGradient`, whose logarithmic bound it then has.
+        """Mix ``learner`` with a guard, whose regret, logarithmic in d, it then has.
+
+        The guard is `ScaleFreeGradient`, or `ExponentiatedGradient` if it is given a ``radius`` or
+        a ``feature_bound``. With no ``bound``, the mix is a mean that starts with 0.99 of its
+        weight on ``learner``, and costs next to nothing while that does well.
 
         Given W = ``radius``, X = ``feature_bound`` and B = ``bound``, it loses at most
         2 W^2 X^2 ln(2d) + 2 B^2 ln 2 on any noise-free target of l1 norm at most W, and never
         more than ``learner`` plus 2 B^2 ln 2.
         """
-        guard = ExponentiatedGradient(radius=radius, feature_bound=feature_bound)
-        return cls([learner, guard], bound=bound, prior=prior)
+        guard: Learner = ScaleFreeGradient()
+        if not (radius is None and feature_bound is None):
+            guard = ExponentiatedGradient(radius=radius, feature_bound=feature_bound)
+        if bound is not None:
+            return cls([learner, guard], bound=bound, prior=prior)
+        return cls([learner, guard], prior=_GUARD_PRIOR if prior is None else prior, rule="mean")
 
     @property
     def learners_(self) -> list[Learner]:
@@ -202,8 +168,8 @@ class Mixture(OnlineRegressor[State]):
     @property
     def weight_history_(self) -> WeightHistory:
         mixing = self._fitted_state.mixing
-        rows = np.arange(0, mixing.clock[0] + 1, mixing.clock[1])
-        return WeightHistory(rows, mixing.history[: len(rows)].copy())
+        weights = kept_history(mixing).copy()
+        return WeightHistory(mixing.stride * np.arange(len(weights)), weights)
 
     @property
     def record_size(self) -> int:
@@ -231,14 +197,12 @@ class Mixture(OnlineRegressor[State]):
 
     def _init(self, n_features: int) -> State:
         check_number("bound", self.bound, at_least=1e-100, at_most=1e100, also=(None,))
+        check_choice("rule", self.rule, ("aggregating", "mean"))
         members = [clone(learner) for learner in self._checked_learners()]
         prior = prior_weights(self.prior, len(members))
         for member in members:
             member._begin(n_features, list(self._names or ()))
-        history = np.tile(prior, (_HISTORY_LENGTH, 1))
-        bound = np.array([float(self.bound or 0)])
-        mixing = Mixing(np.log(prior), 0 * prior, prior, bound, history, np.array([0, 1]))
-        return State(members, mixing)
+        return State(members, init(prior, float(self.bound or 0), self.rule == "mean"))
 
     def _grow(self, zero_past: Flags) -> State:
         members = [deepcopy(member) for member in self._members]  # a later one may refuse the width
@@ -276,11 +240,17 @@ class Mixture(OnlineRegressor[State]):
 
     def _freeze(self) -> MixturePredictor:
         members, mixing = self._state
-        return MixturePredictor(
-            [member._freeze() for member in members],
-            [member._takes_missing for member in members],
-            deepcopy(mixing._replace(history=mixing.history[:0])),
-        )
+        rules = [member._freeze() for member in members]
+        return MixturePredictor.of(rules, [member._takes_missing for member in members], mixing)
+
+    def _lasting(self) -> dict[str, Any]:
+        return {"members": self._state.members} | describe(self._state.mixing)
+
+    def _resume(self, lasting: Lasting) -> State:
+        members = lasting.values("members", OnlineRegressor)  # type: ignore[type-abstract]
+        widths = {getattr(member, "n_features_in_", None) for member in members}
+        lasting.require("members", widths == {self.n_features_in_}, "have other features")
+        return State(members, restore(lasting, len(members)))
 
     @classmethod
     def _examples(cls) -> list[Self]:
