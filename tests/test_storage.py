@@ -15,10 +15,8 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 import sparsestream as ss
-from sparsestream.core.arrays import SparseRow
-from sparsestream.core.predictor import LinearPredictor
 from sparsestream.learners import all_learners
-from sparsestream.state import storage
+from sparsestream.state import container
 
 EXAMPLES = [model for cls in all_learners().values() for model in cls._examples()]
 
@@ -94,36 +92,37 @@ def test_arrays_come_back_alike_and_writable(array, path):
     assert loaded.flags.writeable
 
 
-def test_a_small_array_costs_few_bytes(path):
-    ss.save([LinearPredictor(np.ones(2)) for _ in range(1000)], path)
-    assert path.stat().st_size < 120_000
+def test_an_aligned_record_keeps_the_type_that_kernels_were_compiled_for(path):
+    kind = np.dtype([("flag", "?"), ("pair", "f8", (2,))], align=True)
+    loaded = through_file(np.ones(1, kind), path)
+    assert (loaded.dtype, loaded.dtype.isalignedstruct) == (kind, True)
 
 
-def test_a_class_is_found_after_its_module_moved(path):
-    ss.save(SparseRow(np.array([1]), np.array([2.0])), path)
-    edit_header(path, "sparsestream.core.arrays", "sparsestream.core.gone")
-    assert type(ss.load(path)) is SparseRow
+def test_an_array_in_both_the_cache_and_the_lasting_part_is_stored_once_as_a_triangle(path):
+    ss.save(ss.SequentialRidge().fit(np.ones((1, 200)), [1.0]), path)
+    assert path.stat().st_size < 0.53 * 8 * 200**2
 
 
-def test_a_module_outside_the_package_is_not_imported(path):
-    ss.save(LinearPredictor(np.ones(1)), path)
-    edit_header(path, "sparsestream.core.predictor", "colorsys")
+def test_an_edited_cache_is_not_used(path):
+    ss.save(ss.SequentialRidge().fit([[1.0]], [2.0]), path)
+    edit_header(path, "sparsestream.core.triangular", "colorsys")
     sys.modules.pop("colorsys", None)
-    assert type(ss.load(path)) is LinearPredictor
+    assert ss.load(path).coef_ == 1.0
     assert "colorsys" not in sys.modules
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("LinearPredictor", "Path", "another version of sparsestream: it holds a Path"),
-        ("intercept", "offset", "another version.*coef, offset"),
+        ('"name": "SequentialRidge"', '"name": "Path"', "'Path' is not a learner"),
+        ('"n_features": 1', '"n_features": 9', r"upper has the shape \(1, 1\), not \(9, 9\)"),
         ("<f8", "|O", "is corrupted: its header is not valid"),
-        ("instance", "call", "is corrupted: its header is not valid"),
+        ("[1, 1]", "[1, 10000000000]", "is corrupted: its header is not valid"),
+        ('"learner"', '"call"', "is corrupted: its header is not valid"),
     ],
 )
 def test_unknown_contents_are_refused(path, old, new, message):
-    ss.save(LinearPredictor(np.ones(1)), path)
+    ss.save(ss.SequentialRidge().fit([[1.0]], [2.0]), path)
     edit_header(path, old, new)
     with pytest.raises(ss.InputError, match=message):
         ss.load(path)
@@ -150,9 +149,9 @@ def test_absent_foreign_and_newer_files_are_named(path, monkeypatch):
     with pytest.raises(ss.InputError, match="is not a sparsestream state file"):
         ss.load(path)
     with monkeypatch.context() as later_release:
-        later_release.setattr(storage, "FORMAT_VERSION", 2)
+        later_release.setattr(container, "FORMAT_VERSION", 3)
         ss.save(1, path)
-    with pytest.raises(ss.InputError, match="newer sparsestream: its format is version 2"):
+    with pytest.raises(ss.InputError, match="newer sparsestream: its format is version 3"):
         ss.load(path)
 
 
@@ -162,8 +161,8 @@ def test_absent_foreign_and_newer_files_are_named(path, monkeypatch):
 )
 def test_what_cannot_be_saved_is_named_and_the_old_file_stays(path, value, message):
     ss.save("old", path)
-    with pytest.raises(ss.InputError, match=rf"LinearPredictor\.intercept: it {message}"):
-        ss.save(LinearPredictor(np.ones(1), value), path)
+    with pytest.raises(ss.InputError, match=rf"PrimedLeastSquares\.rule: it {message}"):
+        ss.save(ss.PrimedLeastSquares(value), path)
     assert ss.load(path) == "old"
 
 

@@ -91,7 +91,9 @@ def read(file: BinaryIO) -> Contents:
 def layout(array: NDArray[Any]) -> list[Any]:
     """The type, shape and order of an array, for the header."""
     dtype = array.dtype
-    kind = dtype_to_descr(dtype) if dtype.names else dtype.str  # type: ignore[no-untyped-call, unused-ignore]
+    kind: Any = dtype_to_descr(dtype) if dtype.names else dtype.str  # type: ignore[no-untyped-call, unused-ignore]
+    if dtype.isalignedstruct:  # to numba this is another type, for which it would compile again
+        kind = {"aligned": kind}
     return [kind, array.shape, "F" if array.flags.fnc else "C"]
 
 
@@ -102,6 +104,9 @@ def blank(entry: list[Any]) -> NDArray[Any]:
 
 
 def _dtype(kind: Any) -> np.dtype[Any]:
+    if isinstance(kind, dict):
+        packed = _dtype(kind["aligned"])
+        return np.dtype([(name, packed[name]) for name in packed.names or ()], align=True)
     dtype: np.dtype[Any] = descr_to_dtype(kind)  # type: ignore[no-untyped-call, unused-ignore]
     if dtype.hasobject:
         raise ValueError("an array of pointers")

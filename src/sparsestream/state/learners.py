@@ -12,8 +12,11 @@ from sparsestream.core.lasting import Lasting
 from sparsestream.core.steps import Block
 from sparsestream.errors import InputError
 from sparsestream.learners import all_learners
+from sparsestream.learners.default.sparse_model import SparseModel
 
 Learner = OnlineRegressor[Any]
+
+_SPARSE_MODEL = ("coef_", "intercept_", "support_", "names")
 
 
 def describe(model: Learner) -> dict[str, Any]:
@@ -41,6 +44,21 @@ def describe(model: Learner) -> dict[str, Any]:
 
 def restore(description: dict[str, Any]) -> Learner:
     """The learner that goes on from a description, which any release may have written."""
+    try:
+        return _restore(description)
+    except InputError as error:
+        raise InputError(f"holds a learner that cannot be restored: {error}") from None
+
+
+def describe_sparse_model(model: SparseModel) -> dict[str, Any]:
+    return {name: getattr(model, name) for name in _SPARSE_MODEL}
+
+
+def restore_sparse_model(description: dict[str, Any]) -> SparseModel:
+    return SparseModel(*(description[name] for name in _SPARSE_MODEL))
+
+
+def _restore(description: dict[str, Any]) -> Learner:
     name = description["name"]
     if (cls := all_learners().get(name)) is None:
         raise InputError(f"{name!r} is not a learner of this release")

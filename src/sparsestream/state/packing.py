@@ -12,6 +12,7 @@ from typing import Any
 
 from sparsestream.core.estimator import OnlineRegressor
 from sparsestream.errors import InputError
+from sparsestream.learners.default.sparse_model import SparseModel
 from sparsestream.state import container, learners
 from sparsestream.state.cache import CacheReader, CacheWriter
 from sparsestream.state.values import ArrayTable, Reader, UnsavableError, Writer
@@ -96,14 +97,6 @@ def blaming(source: object) -> Iterator[None]:
         raise InputError(f"{source} is corrupted: its header is not valid ({error!r}).") from None
 
 
-def restore_learner(description: dict[str, Any]) -> learners.Learner:
-    """`learners.restore`, with a message for `blaming`."""
-    try:
-        return learners.restore(description)
-    except InputError as error:
-        raise InputError(f"holds a learner that cannot be restored: {error}") from None
-
-
 class _LastingWriter(Writer):
     """The outermost learner's cache holds those inside it, so they are written without one."""
 
@@ -112,13 +105,16 @@ class _LastingWriter(Writer):
         self._cache = cache
 
     def other(self, value: Any) -> Any:
+        if type(value) is SparseModel:
+            return {"sparse_model": self.node(learners.describe_sparse_model(value))}
         is_ours = type(value).__module__.startswith("sparsestream.learners.")
         if not (is_ours and isinstance(value, OnlineRegressor)):
             return super().other(value)
+        # The cache comes first, so that what cannot be saved is named by its attribute.
         body = {"cache": self._cache.node(value)} if self._cache else {}
         inner = _LastingWriter(self.table, None)
         for name, part in learners.describe(value).items():
-            body[name] = inner.field(name, part)
+            body[name] = inner.node(part)
         return {"learner": body}
 
 
@@ -128,11 +124,13 @@ class _LastingReader(Reader):
         self._cache = CacheReader(contents) if contents.is_current else None
 
     def other(self, tag: str, body: Any) -> Any:
+        if tag == "sparse_model":
+            return learners.restore_sparse_model(self.value(body))
         if tag != "learner":
             return super().other(tag, body)
         if self._cache:
             return self._cache.value(body["cache"])
-        return restore_learner({k: self.value(v) for k, v in body.items() if k != "cache"})
+        return learners.restore({k: self.value(v) for k, v in body.items() if k != "cache"})
 
 
 def _root_node(writer: Writer, root: object) -> Any:
