@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import priming_reference as reference
 import pytest
@@ -64,12 +66,11 @@ def test_rounding_residue_is_not_a_prime():
 
 
 @pytest.mark.parametrize("rule", RULES)
-def test_memory_stops_growing_once_the_rows_pass_the_features(rule, stream, tmp_path):
+def test_memory_stops_growing_once_the_rows_pass_the_features(rule, stream):
     sizes = []
     for repeats in (1, 20):
         X, y = np.tile(stream[0], (repeats, 1)), np.tile(stream[1], repeats)
-        ss.save(ss.PrimedLeastSquares(rule).fit(X, y), tmp_path / "state")
-        sizes.append((tmp_path / "state").stat().st_size)
+        sizes.append(len(pickle.dumps(ss.PrimedLeastSquares(rule).fit(X, y))))
     assert sizes[0] == sizes[1]
 
 

@@ -22,7 +22,7 @@ DIVERGED = 1e6  # an error this many times the largest label, on a step that ove
 _AUTO_STEP = 0.5  # the share of its own error that an early, typical row removes
 _AUTO_LINK_STEP = 2.0  # a link's curvature is a bound, several times what a usual row meets
 _AUTO_L1 = 0.5
-_LARGEST_JUMP = 10.0  # one wild row counts in the mean curvature as this many usual ones
+_LARGEST_JUMP = 10.0  # one outlying row counts in the mean curvature as this many usual ones
 _NEGLIGIBLE = 1e-200  # a curvature whose inverse would overflow the weights
 _SETTLE_AFTER = 2.0**18  # an offset this many times one row's shrinkage starts to round it off
 

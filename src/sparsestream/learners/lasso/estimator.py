@@ -15,7 +15,7 @@ from sparsestream.core.parameters import check_choice, check_number
 from sparsestream.core.predictor import LinearPredictor
 from sparsestream.core.steps import Block
 from sparsestream.learners.lasso import active_set, gram, path
-from sparsestream.learners.lasso.path import INFLATION, ROWS, SCORED, State
+from sparsestream.learners.lasso.path import State
 
 
 class OnlineLasso(OnlineRegressor[State]):
@@ -26,7 +26,7 @@ class OnlineLasso(OnlineRegressor[State]):
 
     :math:`c_j` is feature j's standard deviation if features are standardised, and otherwise 1.
     A row costs :math:`O(d^2)`. The penalty shrinks large weights too, which `SparseRegressor`
-    avoids, and one wild value spoils the fit until it is forgotten.
+    avoids, and one outlier spoils the fit until it is forgotten.
 
     Parameters
     ----------
@@ -113,7 +113,7 @@ class OnlineLasso(OnlineRegressor[State]):
             shares=np.full(count, 1 / count),
             losses=np.zeros(len(path.PATH) if follows_path else 1),
             first=np.zeros(1, np.int64),
-            counts=np.array([1.0, 0.0, 0.0]),
+            counts=np.array([(1.0, 0.0, 0.0)], path.COUNTS),
             labels=np.array([math.inf, -math.inf]),
             cramped=np.zeros(1, bool),
             scratch=np.zeros(0),
@@ -140,7 +140,7 @@ class OnlineLasso(OnlineRegressor[State]):
             position = path.run(self._state, block, position)
             state = self._state = _uncramped(self._state)
             if state.gram.buffered[0] == gram.BUFFERED_ROWS:
-                fade, state.counts[INFLATION] = 1 / state.counts[INFLATION], 1.0
+                fade, state.counts["inflation"] = 1 / state.counts["inflation"].item(), 1.0
                 gram.flush(state.gram, fade)
                 state.solutions.upper[:] *= math.sqrt(fade)
 
@@ -149,29 +149,29 @@ class OnlineLasso(OnlineRegressor[State]):
 
     def _lasting(self) -> dict[str, Any]:
         state = self._state
-        sums = gram.describe(state.gram, 1 / state.counts[INFLATION])
+        sums = gram.describe(state.gram, 1 / state.counts["inflation"].item())
         window = {
             "losses": state.losses,
             "first": state.first.item(),
             "shares": state.shares,
-            "scored": state.counts[SCORED].item(),
+            "scored": state.counts["scored"].item(),
             "label_range": state.labels,
         }
         is_path = len(state.losses) > 1
-        return sums | {"rows": state.counts[ROWS].item(), "path": window if is_path else None}
+        return sums | {"rows": state.counts["rows"].item(), "path": window if is_path else None}
 
     def _resume(self, lasting: Lasting) -> State:
         state = self._init(self.n_features_in_)
         gram.restore(state.gram, lasting)
-        state.counts[ROWS] = lasting.number("rows")
+        state.counts["rows"] = lasting.number("rows")
         if "path" in lasting and self.alpha == "auto":
             window = lasting.part("path")
             state.losses[:] = window.array("losses", len(path.PATH))
             state.shares[:] = window.array("shares", path.WINDOW)
             state.labels[:] = window.array("label_range", 2)
-            state.first[0], state.counts[SCORED] = window.count("first"), window.number("scored")
+            state.first[0], state.counts["scored"] = window.count("first"), window.number("scored")
             window.require("first", state.first[0] + path.WINDOW <= len(path.PATH), "is too large")
-        if state.counts[ROWS]:
+        if state.counts["rows"]:
             path.solve(state)
         return _uncramped(state)
 

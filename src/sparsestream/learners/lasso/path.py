@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparsestream.core.arrays import Array, Flags, Indices
 from sparsestream.core.kernel import inlined, kernel
@@ -17,7 +18,14 @@ from sparsestream.learners.lasso.gram import BUFFERED_ROWS, Gram
 
 PATH = 1.6 * 0.6 ** np.arange(20)  # times the labels' spread and sqrt(2 ln(d) / rows)
 WINDOW = 5  # neighbouring penalties that are solved; penalty r has solution r % WINDOW
-INFLATION, ROWS, SCORED = range(3)  # the entries of `State.counts`
+COUNTS = np.dtype(
+    [
+        ("inflation", np.float64),  # new rows gain weight in place of old ones losing it
+        ("rows", np.float64),  # this count and the next fade with the rows
+        ("scored", np.float64),
+    ],
+    align=True,
+)
 
 
 class State(NamedTuple):
@@ -27,8 +35,7 @@ class State(NamedTuple):
     shares: Array  # (S,) and its part in the forecast
     losses: Array  # along the path; outside the window they follow its nearer end
     first: Indices  # (1,) where the window starts
-    # New rows gain weight in place of old ones losing it. The other two count fading rows.
-    counts: Array
+    counts: NDArray[Any]  # (1,) a record of `COUNTS`
     labels: Array  # (2,) the lowest and the highest, if forecasts are cut
     cramped: Flags  # (1,) a solution needs more room
     scratch: Array  # (d,) each feature's cost in the penalty
@@ -39,7 +46,7 @@ class State(NamedTuple):
 
 @kernel
 def limits(labels: Array) -> tuple[float, float]:
-    """A fit on few rows can be wild, so forecasts stay within one range of the labels' range."""
+    """A fit on few rows can be far off, so forecasts stay within one range of the labels' range."""
     low, high = labels
     return (2 * low - high, 2 * high - low) if low < high else (-math.inf, math.inf)
 
@@ -64,9 +71,9 @@ def forecast(state: State, x: Array, record: Array) -> float:
 @inlined
 def _score(state: State, y: float, weight: float, record: Array) -> None:
     """Weigh the penalties by their errors, of which later ones count more, and slide the window."""
-    losses, counts, first = state.losses, state.counts, state.first
-    keep = state.keep * (1.0 - 1.0 / counts[ROWS])
-    counts[SCORED] = keep * counts[SCORED] + 1.0
+    losses, counts, first = state.losses, state.counts[0], state.first
+    keep = state.keep * (1.0 - 1.0 / counts.rows)
+    counts.scored = keep * counts.scored + 1.0
     best = 0
     for r in range(losses.size):
         losses[r] = keep * losses[r] + weight * (y - record[r]) ** 2
@@ -78,7 +85,7 @@ def _score(state: State, y: float, weight: float, record: Array) -> None:
         active_set.copy(state.solutions, first[0] % WINDOW, (first[0] - 1) % WINDOW)
         first[0] -= 1
     for r in range(first[0], first[0] + WINDOW):
-        lag = counts[SCORED] * (losses[r] - losses[best]) / (losses[best] + 1e-300)
+        lag = counts.scored * (losses[r] - losses[best]) / (losses[best] + 1e-300)
         state.shares[r % WINDOW] = math.exp(-0.5 * min(lag, 1000.0))
     set_scaled(state.shares, 1.0 / total(state.shares), state.shares)
 
@@ -91,7 +98,7 @@ def solve(state: State) -> None:
         cost = math.sqrt(moments.squares[j] / mass) if state.standardises else 1.0
         costs[j] = cost if has_varied(moments, j) else 0.0
     if state.losses.size > 1:
-        noise = 2.0 * math.log(costs.size + 1.0) / state.counts[ROWS] * moments.squares[-1] / mass
+        noise = 2.0 * math.log(costs.size + 1.0) / state.counts[0].rows * moments.squares[-1] / mass
         unit = math.sqrt(noise if state.standardises else noise * _mean_variance(state.gram))
         for r in range(state.first[0], state.first[0] + WINDOW):
             state.penalties[r % WINDOW] = PATH[r] * unit
@@ -110,14 +117,14 @@ def _mean_variance(sums: Gram) -> float:
 
 @inlined
 def learn(state: State, x: Array, y: float, weight: float, record: Array) -> bool:
-    counts = state.counts
-    counts[ROWS] = state.keep * counts[ROWS] + 1.0
-    counts[INFLATION] /= state.keep
+    counts = state.counts[0]
+    counts.rows = state.keep * counts.rows + 1.0
+    counts.inflation /= state.keep
     if state.losses.size > 1:
         state.labels[0], state.labels[1] = min(state.labels[0], y), max(state.labels[1], y)
-        if counts[ROWS] > 1.0:
+        if counts.rows > 1.0:
             _score(state, y, weight, record)
-    gram.add_row(state.gram, x, y, weight * counts[INFLATION])
+    gram.add_row(state.gram, x, y, weight * counts.inflation)
     for s in range(state.penalties.size):
         active_set.add_row(state.solutions, s, state.gram.increments[state.gram.buffered[0] - 1])
     solve(state)

@@ -22,11 +22,9 @@ from sparsestream.core.triangular import Factor
 from sparsestream.errors import InputError
 from sparsestream.learners.priming import steps
 from sparsestream.learners.priming.solving import Problem, solve
-from sparsestream.learners.priming.steps import HAS_COEF, HAS_PLAIN, RANK, ROWS, SQUARES, State
+from sparsestream.learners.priming.steps import State, Sums
 
 Rule = Callable[[Array, Array], ArrayLike]
-
-_SUMS = ("squares", "products", "means", "spreads", "covariances")  # the rows of `State.sums`
 
 
 class PrimedLeastSquares(OnlineRegressor[State]):
@@ -111,14 +109,14 @@ class PrimedLeastSquares(OnlineRegressor[State]):
             factor=Factor(np.zeros((1, d)), np.zeros(1), np.zeros(1)),
             order=np.arange(d),
             basis=np.zeros((int(rule in (steps.MULTIVARIATE, steps.NONE)), d)),
-            sums=np.zeros((5, d + 1)),
+            sums=Sums._make(np.zeros(d + 1) for _ in Sums._fields),
             total_weight=np.zeros(1),
             past=np.zeros((int(rule == steps.FUNCTION), d + 1)),
             primes=np.ones(d),
             plain=np.zeros(d),
             coef=np.zeros(d),
-            row=np.zeros(d + 1),
-            counts=np.zeros(5, dtype=np.int64),
+            scratch=np.zeros(d + 1),
+            counts=np.zeros(1, steps.COUNTS),
             rule=rule,
             power=float(self.power),
             penalised=bool(self.ridge),
@@ -129,18 +127,19 @@ class PrimedLeastSquares(OnlineRegressor[State]):
         old, d, extra = self._state, self.n_features_in_, len(zero_past)
         upper, scales, labels = old.factor
         new = self._init(d + extra)
-        new.order[:d], new.counts[: RANK + 1] = old.order, old.counts[: RANK + 1]
+        new.order[:d] = old.order
+        new.counts["rows"], new.counts["rank"] = _rows_and_rank(old)
         return new._replace(
             factor=Factor(padded(upper, extra), scales.copy(), labels.copy()),
             basis=padded(old.basis, extra),
-            sums=np.insert(old.sums, [d] * extra, 0.0, axis=1),
+            sums=Sums._make(np.insert(sums, [d] * extra, 0.0) for sums in old.sums),
             total_weight=old.total_weight.copy(),
             past=np.insert(old.past, [d] * extra, 0.0, axis=1),
         )
 
     def _check(self, block: Block) -> None:
         n_rows, d = block.X.shape
-        rank = min(int(self._state.counts[RANK]) + n_rows, d)
+        rank = min(self._state.counts["rank"].item() + n_rows, d)
         # The factor, the basis, the primed matrix and its Gram matrix.
         needed = 8 * rank * (3 * d + rank)
         check_memory(needed, self.max_memory, f"Priming {d} features over {rank} or more rows")
@@ -163,11 +162,11 @@ class PrimedLeastSquares(OnlineRegressor[State]):
 
     def _lasting(self) -> dict[str, Any]:
         state = self._state
-        n_rows, rank = state.counts[: RANK + 1].tolist()
+        n_rows, rank = _rows_and_rank(state)
         upper, scales, labels = (array[:rank] for array in state.factor)
         factor = {"upper": upper, "scales": scales, "labels": labels, "order": state.order}
         counts = {"n_rows": n_rows, "total_weight": state.total_weight.item()}
-        return factor | counts | dict(zip(_SUMS, state.sums, strict=True))
+        return factor | counts | state.sums._asdict()
 
     def _resume(self, lasting: Lasting) -> State:
         d = self.n_features_in_
@@ -175,9 +174,9 @@ class PrimedLeastSquares(OnlineRegressor[State]):
         rank = len(upper)
         lasting.require("upper", rank <= d, "has more rows than columns")
         state.order[:] = lasting.indices("order", d, below=d)
-        state.sums[:] = [lasting.array(name, d + 1) for name in _SUMS]
+        state = state._replace(sums=Sums._make(lasting.array(name, d + 1) for name in Sums._fields))
         state.total_weight[0] = lasting.number("total_weight")
-        state.counts[: RANK + 1] = lasting.count("n_rows"), rank
+        state.counts["rows"], state.counts["rank"] = lasting.count("n_rows"), rank
         if not rank:
             return state
         basis = np.zeros((rank * len(state.basis), d))
@@ -189,23 +188,23 @@ class PrimedLeastSquares(OnlineRegressor[State]):
     def _update_coef(self) -> None:
         state = self._fitted_state
         steps.refresh(state)
-        if not state.counts[HAS_COEF]:
-            if state.counts[RANK]:
+        if not state.counts[0]["has_coef"]:
+            if state.counts[0]["rank"]:
                 state.coef[:] = _fit(state, self._primes(), self.power, self.ridge)
-            state.counts[HAS_COEF] = 1
+            state.counts[0]["has_coef"] = 1
 
     def _primes(self) -> Array:
         """The primes before the power."""
         state = self._fitted_state
         steps.refresh(state)
-        n_rows, d = int(state.counts[ROWS]), len(state.order)
+        n_rows, d = state.counts["rows"].item(), len(state.order)
         if callable(self.rule) and n_rows:
             return _ask(self.rule, state.past[:n_rows])
         if state.rule != steps.MULTIVARIATE:
             return state.primes.copy()
-        plain = state.plain if state.counts[HAS_PLAIN] else _fit(state, np.ones(d), 1, 0)
-        effects = np.abs(plain) * np.sqrt(state.sums[SQUARES, :-1])
-        scale = max(effects.max(initial=0), math.sqrt(state.sums[SQUARES, -1]))
+        plain = state.plain if state.counts[0]["has_plain"] else _fit(state, np.ones(d), 1, 0)
+        effects = np.abs(plain) * np.sqrt(state.sums.squares[:-1])
+        scale = max(effects.max(initial=0), math.sqrt(state.sums.squares[-1]))
         return np.where(effects > steps.residue(n_rows, d) * scale, plain, 0.0)
 
     @classmethod
@@ -213,11 +212,15 @@ class PrimedLeastSquares(OnlineRegressor[State]):
         return [cls(), cls("univariate", clip=4), cls("pearson", power=2, ridge=0.1)]
 
 
+def _rows_and_rank(state: State) -> tuple[int, int]:
+    return state.counts["rows"].item(), state.counts["rank"].item()
+
+
 @one_blas_thread()
 def _fit(state: State, primes: Array, power: float, ridge: float) -> Array:
     """The coefficients for these primes, which are scaled so that no power of them overflows."""
-    (upper, scales, labels), (n_rows, rank) = state.factor, state.counts[: RANK + 1].tolist()
-    squares = state.sums[SQUARES, state.order]
+    (upper, scales, labels), (n_rows, rank) = state.factor, _rows_and_rank(state)
+    squares = state.sums.squares[state.order]
     sizes = np.abs(primes[state.order]) * (squares > 0)
     top = float(sizes.max()) or 1.0
     sizes = (sizes / top) ** power
@@ -260,7 +263,7 @@ def _with_room(state: State) -> State:
         roomy[: len(array)] = array
         return roomy
 
-    n_rows, rank = state.counts[: RANK + 1]
+    n_rows, rank = _rows_and_rank(state)
     if n_rows == len(state.past):
         return state._replace(past=longer(state.past, 2 * n_rows))
     length = min(2 * rank, len(state.order))

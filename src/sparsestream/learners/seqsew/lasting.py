@@ -11,7 +11,7 @@ from sparsestream.core.lasting import Lasting
 from sparsestream.core.random import new_seed
 from sparsestream.learners.seqsew import moves, state
 from sparsestream.learners.seqsew.sampler import Sampler
-from sparsestream.learners.seqsew.state import FEATURE_SQUARES, RECENT_LOSS, ROWS, Target
+from sparsestream.learners.seqsew.state import Target
 from sparsestream.learners.seqsew.tuning import Tuning, period_limit
 
 
@@ -27,7 +27,7 @@ def describe(sampler: Sampler) -> dict[str, Any]:
         "bound": cloud.target.bound,
         "eta": cloud.target.eta,
         "tau": cloud.target.tau,
-        "recent_loss": cloud.totals[RECENT_LOSS].item(),
+        "recent_loss": cloud.totals["recent_loss"].item(),
         "period": sampler.period,
         "squares_before": sampler.squares_before,
         "seed": cloud.seed.item(),
@@ -54,8 +54,8 @@ def restore(saved: Lasting, tuning: Tuning, d: int) -> Sampler:
     leads.cross[:] = leads.norms  # each feature is its own partner until the next search
     signed = np.sqrt(past.weights) * np.random.default_rng(seed).choice([-1.0, 1.0], t)
     np.add.at(leads.sketch, np.arange(t) % state.SKETCH_ROWS, signed[:, None] * X)
-    totals[ROWS], totals[RECENT_LOSS] = t, saved.number("recent_loss")
-    totals[FEATURE_SQUARES] = leads.norms.sum()
+    totals["rows"], totals["recent_loss"] = t, saved.number("recent_loss")
+    totals["feature_squares"] = leads.norms.sum()
     cloud.scratch_x.fill(np.nan)
 
     period, squares_before = saved.count("period"), saved.number("squares_before")

@@ -10,18 +10,7 @@ from sparsestream.core.operators import add_scaled, clip, dot, exp, set_scaled, 
 from sparsestream.core.random import uniform
 from sparsestream.core.steps import block_kernel
 from sparsestream.learners.seqsew.proposals import count_alarms
-from sparsestream.learners.seqsew.state import (
-    DUE,
-    FEATURE_SQUARES,
-    LOSS,
-    LOSS_AT_CHECK,
-    OWED,
-    RECENT_LOSS,
-    ROWS,
-    SKETCH_ROWS,
-    Cloud,
-    Leads,
-)
+from sparsestream.learners.seqsew.state import SKETCH_ROWS, Cloud, Leads
 
 RESAMPLE_UNDER = 0.5  # effective share of the particles
 
@@ -44,8 +33,9 @@ def forecast(cloud: Cloud, x: Array, record: Array) -> float:
 
 @inlined
 def learn(cloud: Cloud, x: Array, y: float, weight: float, record: Array) -> bool:
-    target, particles, past, leads, _, totals = cloud[:6]
-    t, error = int(totals[ROWS]), y - forecast(cloud, x, record)
+    target, particles, past, leads = cloud.target, cloud.particles, cloud.past, cloud.leads
+    totals = cloud.totals[0]
+    t, error = totals.rows, y - forecast(cloud, x, record)
     for j in range(x.size):
         past.columns[j, t] = x[j]
     for i in range(particles.weights.size):
@@ -54,29 +44,29 @@ def learn(cloud: Cloud, x: Array, y: float, weight: float, record: Array) -> boo
     _follow(leads, x, weight, error)
     signed = math.copysign(math.sqrt(weight), uniform(cloud.seed) - 0.5)
     add_scaled(leads.sketch[t % SKETCH_ROWS], signed, x)
-    totals[ROWS] += 1
-    totals[LOSS] += weight * error * error
-    totals[RECENT_LOSS] += (weight * error * error - totals[RECENT_LOSS]) * 3.0 / (t + 3.0)
-    totals[FEATURE_SQUARES] += weight * dot(x, x)
+    totals.rows += 1
+    totals.loss += weight * error * error
+    totals.recent_loss += (weight * error * error - totals.recent_loss) * 3.0 / (t + 3.0)
+    totals.feature_squares += weight * dot(x, x)
     taken = abs(y) <= target.bound and _reweight(cloud, y, weight)
-    past.weights[t], totals[OWED] = (weight, 0.0) if taken else (0.0, weight)
-    totals[DUE] = not taken or _move_is_due(cloud)
-    return bool(totals[DUE]) or t + 1 == past.labels.size
+    past.weights[t], totals.owed = (weight, 0.0) if taken else (0.0, weight)
+    totals.due = not taken or _move_is_due(cloud)
+    return bool(totals.due) or t + 1 == past.labels.size
 
 
 @inlined
 def _move_is_due(cloud: Cloud) -> bool:
-    pause, totals = cloud.pause, cloud.totals
-    if totals[ROWS] >= pause.rows or totals[FEATURE_SQUARES] > pause.feature_squares:
+    pause, totals = cloud.pause, cloud.totals[0]
+    if totals.rows >= pause.rows or totals.feature_squares > pause.feature_squares:
         return True
-    if totals[ROWS] < pause.quiet_rows:
+    if totals.rows < pause.quiet_rows:
         return False
-    if totals[ROWS] >= pause.early_rows and totals[LOSS] >= pause.early_loss:
+    if totals.rows >= pause.early_rows and totals.loss >= pause.early_loss:
         return True
     # No feature's log odds can gain much more than eta times the loss.
-    if cloud.target.eta * (totals[LOSS] - totals[LOSS_AT_CHECK]) < 0.5:
+    if cloud.target.eta * (totals.loss - totals.loss_at_check) < 0.5:
         return False
-    totals[LOSS_AT_CHECK] = totals[LOSS]
+    totals.loss_at_check = totals.loss
     return count_alarms(cloud.leads, cloud.target) > 0
 
 

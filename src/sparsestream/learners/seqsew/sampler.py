@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,17 +18,7 @@ from sparsestream.core.random import Seed
 from sparsestream.core.steps import Block
 from sparsestream.learners.seqsew import moves, proposals, rows, state
 from sparsestream.learners.seqsew.predictor import ParticlePredictor
-from sparsestream.learners.seqsew.state import (
-    DUE,
-    FEATURE_SQUARES,
-    LOSS,
-    OWED,
-    RECENT_LOSS,
-    ROWS,
-    Cloud,
-    Pause,
-    Target,
-)
+from sparsestream.learners.seqsew.state import Cloud, Pause, Target
 from sparsestream.learners.seqsew.tuning import Tuning, moving_bound, period_limit
 
 _GROWTH = 1.1  # of the rows between moves
@@ -61,8 +52,13 @@ class Sampler:
         return cls(tuning, _prior_cloud(tuning, n_features, tuning.tau_for(limit), limit, seed))
 
     @property
+    def totals(self) -> Any:
+        """The cloud's record of running totals, which writes through."""
+        return self.cloud.totals[0]
+
+    @property
     def n_rows(self) -> int:
-        return int(self.cloud.totals[ROWS])
+        return int(self.totals["rows"])
 
     @property
     def scales(self) -> Array:
@@ -100,7 +96,7 @@ class Sampler:
         return Trace(rule, vectors[:n_learnt])
 
     def _settle_if_due(self) -> None:
-        if self.cloud.totals[DUE]:
+        if self.totals["due"]:
             self._settle()
             self.cloud.scratch_x.fill(np.nan)  # its margins are stale
 
@@ -114,16 +110,19 @@ class Sampler:
 
     def _settle(self) -> None:
         """Bring the particles to the posterior that the next forecast needs."""
-        tuning, totals, t = self.tuning, self.cloud.totals, self.n_rows
-        totals[DUE] = 0
-        if totals[FEATURE_SQUARES] > self.cloud.pause.feature_squares:
-            squares, period = self.squares_before + float(totals[FEATURE_SQUARES]), self.period + 1
+        tuning, totals, t = self.tuning, self.totals, self.n_rows
+        totals["due"] = False
+        if totals["feature_squares"] > self.cloud.pause.feature_squares:
+            squares, period = (
+                self.squares_before + float(totals["feature_squares"]),
+                self.period + 1,
+            )
             self._restart(tuning.tau_for(period_limit(period)), period, squares)
             return
         bound, eta, tau = self.cloud.target
         if abs(label := float(self.cloud.past.labels[t - 1])) > bound:
             bound = moving_bound(label, tuning.rounds_bound)
-        wanted = tuning.eta_at(bound, float(totals[RECENT_LOSS]))
+        wanted = tuning.eta_at(bound, float(totals["recent_loss"]))
         if tuning.eta == "adaptive" and wanted / 1.3 < eta < wanted * 1.3:
             wanted = eta
         self.cloud = self.cloud._replace(target=Target(bound, eta, tau))
@@ -131,7 +130,7 @@ class Sampler:
             return
         if wanted != eta:
             self._temper_eta(wanted)
-        if totals[OWED]:
+        if totals["owed"]:
             self._temper_row()
         self._rejuvenate()
 
@@ -142,7 +141,7 @@ class Sampler:
 
     def _review_tau(self, eta: float) -> bool:
         """At an adaptive temperature, learn the past again if tau has become far from right."""
-        t, squares = self.n_rows, float(self.cloud.totals[FEATURE_SQUARES])
+        t, squares = self.n_rows, float(self.totals["feature_squares"])
         if self.tuning.restarts or self.tuning.tau or t < 2 * self.rows_at_review:
             return False
         if not (eta and squares):
@@ -152,7 +151,7 @@ class Sampler:
         if tau / 4 < self.cloud.target.tau < 2 * tau:
             return False
         columns, labels, weights, _ = self.cloud.past
-        weights[t - 1] += self.cloud.totals[OWED]
+        weights[t - 1] += self.totals["owed"]
         X = columns[:, :t].T.copy()
         self._restart(tau / 2)
         self.rows_at_review, self.cloud = t, state.with_room(self.cloud, labels.size)
@@ -170,15 +169,16 @@ class Sampler:
             self._rejuvenate()
 
     def _temper_row(self) -> None:
-        target, particles, past, _, _, totals = self.cloud[:6]
+        target, particles, past = self.cloud.target, self.cloud.particles, self.cloud.past
+        totals = self.totals
         last = self.n_rows - 1
         for stage in range(_MOST_STAGES, 0, -1):
             forecasts = particles.margins[:, last].clip(-past.bounds[last], past.bounds[last])
-            losses = totals[OWED] * (past.labels[last] - forecasts) ** 2
+            losses = totals["owed"] * (past.labels[last] - forecasts) ** 2
             share = self._reweight(target.eta * losses, stage == 1)
             particles.losses[:] += share * losses
-            past.weights[last] += share * totals[OWED]
-            totals[OWED] *= 1 - share
+            past.weights[last] += share * totals["owed"]
+            totals["owed"] *= 1 - share
             if share == 1:
                 return
             self._rejuvenate()
@@ -198,7 +198,7 @@ class Sampler:
 
     def _rejuvenate(self) -> None:
         """Resample if the weights are uneven, move every particle, and set the next pause."""
-        target, particles, past, leads, pause, totals, seed = self.cloud[:7]
+        target, particles, past, leads, pause, _, seed, *_ = self.cloud
         (n, d), t = particles.u.shape, self.n_rows
         if effective_size(particles.weights) < rows.RESAMPLE_UNDER * n:
             moves.resample(particles, t, seed, np.empty(n, np.int64))
@@ -217,7 +217,7 @@ class Sampler:
             )
             self._take_stock(plan, tally)
         self.rows_at_move = t
-        early_loss = float(totals[LOSS]) + (1 / target.eta if target.eta else math.inf)
+        early_loss = float(self.totals["loss"]) + (1 / target.eta if target.eta else math.inf)
         rows_due, early_rows = int(t * _GROWTH) + 1, int(t * _EARLY_GROWTH) + 2
         pause = Pause(rows_due, early_rows, early_loss, pause.feature_squares, self.rows_spent)
         self.cloud = self.cloud._replace(pause=pause)
@@ -241,8 +241,8 @@ class Sampler:
 
     def _search_pairs(self) -> None:
         """Renew the partners, in O(d^2), if a pair could have gained and the rows pay for it."""
-        target, _, past, leads, _, totals = self.cloud[:6]
-        t, loss = self.n_rows, float(totals[LOSS])
+        target, past, leads = self.cloud.target, self.cloud.past, self.cloud.leads
+        t, loss = self.n_rows, float(self.totals["loss"])
         paid = t - self.rows_at_search >= max(t / 8, len(leads.norms) / 32, 4)
         if paid and target.eta * (loss - self.loss_at_search) >= min(4.0, len(leads.norms) / 100):
             leads.partners[:] = proposals.find_partners(leads.sketch)

@@ -6,18 +6,28 @@ or two coordinates is one vectorised pass over the past rows.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparsestream.core.arrays import Array, Indices, padded
 from sparsestream.core.random import Seed
 
 SKETCH_ROWS = 64
 
-# Places in `Cloud.totals`. RECENT_LOSS is a mean over about the last quarter of the rows, OWED is
-# the last row's weight that is not yet tempered in, and DUE is 1 when the particles have to move.
-ROWS, LOSS, RECENT_LOSS, FEATURE_SQUARES, LOSS_AT_CHECK, OWED, DUE = range(7)
+_TOTALS = np.dtype(
+    [
+        ("rows", np.int64),
+        ("loss", np.float64),
+        ("recent_loss", np.float64),  # a mean over about the last quarter of the rows
+        ("feature_squares", np.float64),
+        ("loss_at_check", np.float64),  # when the alarms were last looked at
+        ("owed", np.float64),  # the last row's weight that is not yet tempered in
+        ("due", np.bool_),  # the particles have to move
+    ],
+    align=True,
+)
 
 
 class Target(NamedTuple):
@@ -38,7 +48,7 @@ class Particles(NamedTuple):
 class Past(NamedTuple):
     columns: Array  # (d, T)
     labels: Array  # (T,)
-    weights: Array  # (T,) the last one lacks `totals[OWED]` while it is tempered in
+    weights: Array  # (T,) the last one lacks what is owed while it is tempered in
     bounds: Array  # (T,) the threshold at which each row is clipped
 
 
@@ -69,7 +79,7 @@ class Cloud(NamedTuple):
     past: Past
     leads: Leads
     pause: Pause
-    totals: Array
+    totals: NDArray[Any]  # (1,) a record
     seed: Seed
     scratch_x: Array  # (d,) the row whose margins are in `scratch_margins`
     scratch_margins: Array  # (N,)
@@ -86,7 +96,7 @@ def empty_cloud(u: Array, target: Target, seed: Seed) -> Cloud:
         Past(np.zeros((d, 0)), np.zeros(0), np.zeros(0), np.zeros(0)),
         Leads(norms, pulls, alarms, np.arange(d), cross, np.zeros((SKETCH_ROWS, d))),
         Pause(1, 1, 0.0, np.inf, 0.0),
-        np.zeros(DUE + 1),
+        np.zeros(1, _TOTALS),
         seed,
         np.zeros(d),
         np.zeros(n),
@@ -96,7 +106,7 @@ def empty_cloud(u: Array, target: Target, seed: Seed) -> Cloud:
 
 def with_room(cloud: Cloud, capacity: int) -> Cloud:
     """The same cloud with room for ``capacity`` rows, at least as many as it holds."""
-    rows = int(cloud.totals[ROWS])
+    rows = cloud.totals["rows"].item()
 
     def resized(values: Array) -> Array:
         new = np.zeros((*values.shape[:-1], capacity))
