@@ -247,6 +247,12 @@ def test_pandas_types_are_read_alike_wherever_they_are_stored(saved):
     assert (table.key_types, table.dates) == ({"shop": pl.Int16}, ["seen"])
 
 
+def test_intervals_and_sparse_columns():
+    frame = pd.DataFrame({"k": pd.cut([1, 9, 2], 2), "x": pd.arrays.SparseArray([0, 0, 4])})
+    (low, high, again), x = zip(*rows(frame), strict=True)
+    assert (low == again != high, x) == (True, (0, 0, 4))
+
+
 def test_a_series_is_a_table():
     days = [date(2024, 1, 1), date(2024, 1, 2)]
     assert rows(pd.Series([1, 2], days), time="t", numeric="y") == [(days[0], 1), (days[1], 2)]

@@ -69,8 +69,11 @@ class Converter:
         return [done[name] for column in columns if (name := column.name) in done]
 
     def _text(self, column: pl.Series, missing: Collection[str]) -> pl.Series:
-        cells = as_text(column).str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
-        return cells.set(numbers.is_missing(cells, _lowered(missing)), None)
+        cells = _as_string(column)
+        distinct = cells.unique()
+        tidy = distinct.str.strip_chars().str.normalize("NFC").str.replace_all("\xa0", " ")
+        tidy = tidy.set(numbers.is_missing(tidy, _lowered(missing)), None)
+        return cells if tidy.equals(distinct) else cells.replace_strict(distinct, tidy)
 
     def _parse(self, columns: list[pl.Series]) -> tuple[list[pl.Series], list[pl.Series]]:
         """Split columns of text into those that hold numbers, parsed, and those that hold words."""
@@ -185,8 +188,8 @@ def _as_string(column: pl.Series) -> pl.Series:
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     if column.dtype == pl.Duration:
         return column.dt.to_string()
-    if column.dtype == pl.Struct:  # such as pandas' intervals
-        return column.struct.json_encode()
+    if "Struct" in str(column.dtype):  # such as pandas' intervals
+        return column.to_physical().struct.json_encode()
     return column.cast(pl.String)
 
 

@@ -1,7 +1,7 @@
-"""Tables whose columns already have types: data frames, and Parquet and Feather files.
+"""pandas frames, Arrow tables, and Parquet and Feather files.
 
-All but Polars' own frames come through Arrow, so that what pandas puts in a file is read as the
-frame itself is. Polars alone knows neither pandas' indexes nor an offset such as +05:30.
+What pandas notes in a file is applied as it is to the frame itself. Those notes, and an offset
+such as +05:30, come from Arrow: Polars knows neither.
 """
 
 import re
@@ -23,150 +23,159 @@ from sparsestream.io.options import ReadOptions
 from sparsestream.io.source import FRAME, Batch, Source, batch_rows, sliced
 
 
-class _Typed(NamedTuple):
-    frame: pl.DataFrame
-    offsets: dict[str, int]
-
-
 class _Column(NamedTuple):
     name: object  # None for an index without one
-    cells: Any  # an Arrow array
-    pandas_type: str = ""  # where Arrow's type does not say it: "category" or "period[M]"
+    cells: pl.Series
+    pandas_type: str = ""  # where Polars' type does not say it: "category" or "period[M]"
     is_index: bool = False
+    offset: int | None = None
 
 
 def pandas_source(table: Any, options: ReadOptions) -> Source:
     index = table.index
-    levels = [(index.names[j], index.get_level_values(j), True) for j in range(index.nlevels)]
-    columns = [
-        _Column(name, _arrow_array(cells), str(cells.dtype), is_index)
-        for name, cells, is_index in levels
-        + [(name, cells, False) for name, cells in table.items()]
-    ]
-    return sliced(*_polars_frame(columns, options, FRAME))
+    levels = [(index.names[j], index.get_level_values(j)) for j in range(index.nlevels)]
+    columns = [_from_pandas(*level)._replace(is_index=True) for level in levels]
+    columns += [_from_pandas(*item) for item in table.items()]
+    return sliced(*_assembled(columns, options, FRAME))
 
 
 def arrow_source(table: Any, options: ReadOptions) -> Source:
-    return sliced(*_polars_frame(_columns(pa.table(table), 0), options, FRAME))
+    table = pa.table(table)
+    column_names(table.schema.names, FRAME)
+    return sliced(*_assembled(_columns(_in_utc(table), table.schema, 0), options, FRAME))
 
 
 def columnar_source(paths: Sequence[Path], root: Path, name: str, options: ReadOptions) -> Source:
     """Files with the same columns. A folder under ``root`` such as shop=3 adds that column."""
 
-    def frames(path: Path, n_rows: int | None) -> Iterator[tuple[_Typed, float]]:
+    def typed(path: Path, rows: pl.DataFrame, start: int) -> tuple[pl.DataFrame, dict[str, int]]:
+        frame, offsets = _assembled(_columns(rows, schemas[path], start), options, name)
         folders = [part.partition("=") for part in path.relative_to(root).parts[:-1]]
-        start = 0
-        for table, share in _tables(path, n_rows):
-            frame, offsets = _polars_frame(_columns(table, start), options, name)
-            keys = {k: pl.lit(unquote(v)) for k, _, v in folders if v and k not in frame}
-            yield _Typed(frame.with_columns(**keys) if keys else frame, offsets), share
-            start += len(frame)
+        keys = {key: pl.lit(unquote(v)) for key, _, v in folders if v and key not in frame}
+        return frame.with_columns(**keys) if keys else frame, offsets
 
     def batches(as_text: Collection[str]) -> Iterator[Batch]:
         done = 0
         for i, path in enumerate(paths):
-            for (frame, _), share in frames(path, batch_rows(first.width)):
+            file = _scan(path, schemas[path])
+            # A slice of a file decodes whole row groups, so slices are large.
+            height, step = file.select(pl.len()).collect().item(), batch_rows(first.width)
+            for start in range(0, height, step):
+                frame, _ = typed(path, file.slice(start, step).collect(), start)
                 for odd in set(frame.columns) ^ set(first.columns):
                     raise InputError(f"Only one of {paths[0]} and {path} has a column {odd!r}.")
-                lines = done + 1 + np.arange(len(frame))
-                yield Batch(frame, lines, progress=(i + share) / len(paths))
+                progress = (i + (start + len(frame)) / height) / len(paths)
+                yield Batch(frame, done + 1 + np.arange(len(frame)), progress=progress)
                 done += len(frame)
 
-    (first, offsets), _ = next(frames(paths[0], None))
+    schemas = {path: _schema(path) for path in paths}
+    first, offsets = typed(paths[0], _in_utc(pa.Table.from_batches([], schemas[paths[0]])), 0)
     return Source(name, "row", first.columns, batches, types=first.schema, offsets=offsets)
 
 
-def _tables(path: Path, n_rows: int | None) -> Iterator[tuple[Any, float]]:
-    """A file's batches, each with the share read so far. Without ``n_rows``, one that is empty."""
+def _is_feather(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(6) == b"ARROW1"
+
+
+def _schema(path: Path) -> Any:
     try:
         with pa.OSFile(str(path)) as file:
-            is_feather = file.read(6) == b"ARROW1"
-            reader = pa.ipc.open_file(file) if is_feather else pq.ParquetFile(file)
-            if n_rows is None:
-                schema = reader.schema if is_feather else reader.schema_arrow
-                yield pa.Table.from_batches([], schema), 0
-            elif is_feather:
-                for i in range(reader.num_record_batches):
-                    yield reader.get_batch(i), (i + 1) / reader.num_record_batches
-            else:
-                done = 0
-                for batch in reader.iter_batches(n_rows):
-                    done += len(batch)
-                    yield batch, done / reader.metadata.num_rows
+            return pa.ipc.open_file(file).schema if _is_feather(path) else pq.read_schema(file)
     except pa.ArrowException as error:
         raise OSError(f"{path.name} is not a whole Parquet or Feather file") from error
 
 
-def _arrow_array(cells: Any) -> Any:
-    if str(cells.dtype).startswith("Sparse"):
-        return pa.array(np.asarray(cells), from_pandas=True)
-    if cells.dtype == object:
-        if all(type(cell) is date for cell in cells):
-            return pa.array(cells, pa.date32())
+def _scan(path: Path, schema: Any) -> pl.LazyFrame:
+    if all(_offset(kind) is None for kind in schema.types):
+        return (pl.scan_ipc if _is_feather(path) else pl.scan_parquet)(path, glob=False)
+    with pa.OSFile(str(path)) as file:
+        table = (
+            pa.ipc.open_file(file).read_all() if _is_feather(path) else pq.ParquetFile(file).read()
+        )
+    return _in_utc(table).lazy()
+
+
+def _offset(kind: Any) -> int | None:
+    """Seconds east of UTC, if an Arrow type has a fixed offset."""
+    match = re.fullmatch(r"([-+])(\d\d):?(\d\d)", kind.tz) if getattr(kind, "tz", None) else None
+    return int(match[1] + "60") * (60 * int(match[2]) + int(match[3])) if match else None
+
+
+def _in_utc(table: Any) -> pl.DataFrame:
+    for j, kind in enumerate(table.schema.types):
+        if _offset(kind) is not None:
+            utc = table[j].cast(pa.timestamp(kind.unit, "UTC"))
+            table = table.set_column(j, table.field(j).name, utc)
+    return pl.DataFrame(table)
+
+
+def _from_pandas(name: object, cells: Any) -> _Column:
+    kind = cells.dtype
+    if kind.kind in "biuf" and (isinstance(kind, np.dtype) or kind.name.startswith("Sparse")):
+        return _Column(name, pl.Series(str(name), cells.to_numpy()))
+    if kind.name == "object" and not all(type(cell) is date for cell in cells):
         cells = cells.infer_objects()
-    is_mixed = cells.dtype == "category" and cells.dtype.categories.dtype == object
-    if is_mixed or cells.dtype in (object, complex):
-        cells = cells.astype("string")  # Arrow refuses a column of mixed types.
-    return pa.array(cells, from_pandas=True)
+        if cells.dtype == object:  # Arrow refuses a column of mixed types.
+            cells = cells.astype("string")
+    elif kind == "category" and kind.categories.dtype == object:
+        cells = cells.astype("string")
+    array = pa.array(cells, from_pandas=True)
+    series = _in_utc(pa.table({"cells": array})).to_series()
+    return _Column(name, series, str(kind), offset=_offset(array.type))
 
 
-def _columns(table: Any, start: int) -> list[_Column]:
-    """An Arrow table's columns with what pandas noted of them. Its first row is ``start``."""
-    noted = table.schema.pandas_metadata or {}
+def _columns(frame: pl.DataFrame, schema: Any, start: int) -> list[_Column]:
+    """A frame's columns with what Arrow's schema says of them. Its first row is ``start``."""
+    noted = schema.pandas_metadata or {}
     notes = {note.get("field_name"): note for note in noted.get("columns", ())}
     levels, columns = noted.get("index_columns", ()), []
     for level in levels:
-        if isinstance(level, dict) and level["name"] is not None:  # A range is stored as its ends.
-            cells = level["start"] + level["step"] * (start + np.arange(len(table)))
-            columns.append(_Column(level["name"], pa.array(cells), is_index=True))
-    for name, cells in zip(table.schema.names, table.columns, strict=True):
+        if isinstance(level, dict):  # A range is stored as its ends.
+            steps = level["start"] + level["step"] * (start + np.arange(len(frame)))
+            columns.append(_Column(level["name"], pl.Series(steps), is_index=True))
+    for name, kind, cells in zip(schema.names, schema.types, frame.get_columns(), strict=True):
         note, is_index = notes.get(name, {}), name in levels
-        kind = "category" if note.get("pandas_type") == "categorical" else note.get("numpy_type")
-        is_unnamed = is_index and name.startswith("__") and note.get("name") in (None, name)
-        own_name = None if is_unnamed else note.get("name", name) if is_index else name
-        columns.append(_Column(own_name, cells, kind or "", is_index))
-    return sorted(columns, key=lambda column: not column.is_index)
+        is_coded = note.get("pandas_type") == "categorical" or pa.types.is_dictionary(kind)
+        pandas_type = "category" if is_coded else note.get("numpy_type") or ""
+        own_name = note.get("name", name) if is_index else name
+        if is_index and str(own_name).startswith("__"):  # pandas' or Dask's stand-in for no name
+            own_name = None
+        columns.append(_Column(own_name, cells, pandas_type, is_index, _offset(kind)))
+    return columns
 
 
-def _polars_frame(columns: list[_Column], options: ReadOptions, place: str) -> _Typed:
-    """An index is a column if it has a name of its own, or if it holds times."""
-    taken = {folded(column.name) for column in columns if not column.is_index}
-    kept = [c for c in columns if not c.is_index or (c.name and folded(c.name) not in taken)]
-    taken |= {folded(column.name) for column in kept}
-    absent = [name for name in options.time or ["index"] if folded(name) not in taken]
-    for column in columns:
-        if column.is_index and column.name is None and len(absent) == 1 and _holds_times(column):
-            kept.insert(0, column._replace(name=absent.pop()))
-    names, offsets = column_names([column.name for column in kept], place), {}
-    arrays, categories = [], []
-    for name, (_, cells, pandas_type, _) in zip(names, kept, strict=True):
-        if pandas_type == "category" or pa.types.is_dictionary(cells.type):
-            categories.append(name)
-        if pa.types.is_dictionary(cells.type):
-            cells = cells.cast(cells.type.value_type)
-        if isinstance(cells.type, pa.BaseExtensionType):
-            cells = cells.cast(cells.type.storage_type)
-        if pandas_type.startswith("period["):
-            cells = _period_starts(cells, pandas_type, f"{place}, column {name!r}")
-        if match := re.fullmatch(r"([-+])(\d\d):?(\d\d)", getattr(cells.type, "tz", None) or ""):
-            offsets[name] = int(match[1] + "60") * (60 * int(match[2]) + int(match[3]))
-            cells = cells.cast(pa.timestamp(cells.type.unit, "UTC"))
-        arrays.append(cells)
-    frame = pl.DataFrame(pa.table(arrays, names=names))
-    coded = [as_text(frame[name]).cast(pl.Categorical) for name in categories]
-    return _Typed(frame.with_columns(coded) if coded else frame, offsets)
+def _assembled(
+    columns: list[_Column], options: ReadOptions, place: str
+) -> tuple[pl.DataFrame, dict[str, int]]:
+    """A frame and its offsets. An index is a column if it has a name of its own, or holds times."""
+    kept = [column for column in columns if not column.is_index]
+    for level in reversed([column for column in columns if column.is_index]):
+        holds_times = level.cells.dtype.is_temporal() or level.pandas_type.startswith("period[")
+        time_names = (options.time or ["index"]) if holds_times else ()
+        wanted = time_names if level.name is None else [level.name]
+        taken = {folded(column.name) for column in kept} if wanted else set()
+        if len(absent := [name for name in wanted if folded(name) not in taken]) == 1:
+            kept.insert(0, level._replace(name=absent[0]))
+    names = column_names([column.name for column in kept], place)
+    named = dict(zip(names, kept, strict=True))
+    frame = pl.DataFrame([_restored(column, name, place) for name, column in named.items()])
+    return frame, {name: c.offset for name, c in named.items() if c.offset is not None}
 
 
-def _holds_times(column: _Column) -> bool:
-    return pa.types.is_temporal(column.cells.type) or column.pandas_type.startswith("period[")
-
-
-def _period_starts(ordinals: Any, pandas_type: str, place: str) -> Any:
-    try:
-        import pandas as pd
-    except ImportError:
-        raise InputError(f"{place} holds pandas' periods. Install pandas to read it.") from None
-    dtype = pd.PeriodDtype(pandas_type)
-    numbers = np.array(ordinals.fill_null(pd.NaT.value))
-    starts = pa.array(pd.arrays.PeriodArray(numbers, dtype=dtype).start_time, from_pandas=True)
-    return starts.cast(pa.date32()) if re.search(r"\[\d*[YQMWBD]", pandas_type) else starts
+def _restored(column: _Column, name: str, place: str) -> pl.Series:
+    cells = column.cells
+    if column.pandas_type.startswith("period["):
+        try:
+            import pandas as pd
+        except ImportError:
+            raise InputError(
+                f"{place}, column {name!r}: periods need pandas. Install it."
+            ) from None
+        ordinals = cells.to_physical().fill_null(pd.NaT.value).to_numpy(writable=True)
+        periods = pd.arrays.PeriodArray(ordinals, dtype=pd.PeriodDtype(column.pandas_type))
+        cells = pl.Series(periods.start_time.to_numpy())
+        cells = cells.dt.date() if re.search(r"\[\d*[YQMWBD]", column.pandas_type) else cells
+    elif column.pandas_type == "category":
+        cells = as_text(cells).cast(pl.Categorical)
+    return cells if cells.name == name else cells.alias(name)
