@@ -256,6 +256,7 @@ def test_intervals_and_sparse_columns():
 def test_a_series_is_a_table():
     days = [date(2024, 1, 1), date(2024, 1, 2)]
     assert rows(pd.Series([1, 2], days), time="t", numeric="y") == [(days[0], 1), (days[1], 2)]
+    assert rows(pd.Series([1, 2], [1999, 2001]), time="index") == [(1999, 1), (2001, 2)]
     assert rows(pl.Series("y", [1, 2]), numeric="y") == [(1,), (2,)]
 
 
@@ -270,7 +271,7 @@ def test_a_folder_or_a_pattern_of_files_is_one_table(tmp_path):
     with pytest.raises(InputError, match=r"part-3.parquet has a column 'z'"):
         rows(tmp_path)
     (folder / "part-3.parquet").write_bytes(b"")
-    with pytest.raises(InputError, match=r"part-3.parquet is not a whole Parquet"):
+    with pytest.raises(InputError, match=r"part-3.parquet is damaged"):
         rows(tmp_path)
 
 

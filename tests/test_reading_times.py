@@ -62,7 +62,7 @@ def test_a_time_over_several_columns(columns):
 
 
 def test_hour_24_is_the_next_midnight():
-    assert times(["2024-01-31"], [24]) == [datetime(2024, 2, 1)]
+    assert times(["2024-01-31"], [24]) == times([2024013124]) == [datetime(2024, 2, 1)]
 
 
 def test_offsets_give_utc_across_a_change_of_clocks():
@@ -148,11 +148,15 @@ WEEKS = [datetime(2019, 12, 30) + timedelta(weeks=i) for i in range(120)]
 DAYS = [datetime(2023, 12, 20) + timedelta(days=i) for i in range(70)]
 HOURS = [datetime(2023, 12, 30) + timedelta(hours=i) for i in range(70)]
 PERIODS = {
-    **dict.fromkeys(["%m.%Y", "%Y.%m", "%Y%m", "%m%Y", "%m.%y", "%m/%y", "%Y %B", "%b%y"], MONTHS),
+    **dict.fromkeys(
+        ["%m.%Y", "%m,%Y", "%Y.%m", "%Y%m", "%m%Y", "%m.%y", "%m/%y", "%Y %B", "%b%y"], MONTHS
+    ),
     **dict.fromkeys(["%G%V", "%G.%V", "%V.%G", "%G-%V", "%G W%V", "KW %V/%G", "%G-W%V-1"], WEEKS),
     **dict.fromkeys(["%Y%q", "%Y.%q", "%q/%Y", "%Y Q%q", "%qQ%y", "Q%q-%y", "Q%q/%Y"], MONTHS[::3]),
     **dict.fromkeys(["%d%m%Y", "%m%d%Y", "%y%m%d", "%d%m%y", "%Y%j", "%Y-%j"], DAYS),
-    **dict.fromkeys(["%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%d.%m.%Y - %H:%M"], HOURS),
+    **dict.fromkeys(
+        ["%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%d.%m.%Y - %H.%M", "%Y/%m/%d-%H:%M"], HOURS
+    ),
 }
 
 
@@ -224,6 +228,7 @@ def test_names_and_values_say_what_the_parts_are(parts, expected):
         (["2022-01-13 10:00-10:15"], (2022, 1, 13, 10)),
         (["2024-01-01/2024-01-07"], (2024, 1, 1)),
         (["2024-01-01 to 2024-01-07"], (2024, 1, 1)),
+        (["13.01.24 - 19.01.24", "20.01.24 - 26.01.24"], (2024, 1, 13)),
         (["Apr-Jun 2024"], (2024, 4, 1)),
         (["2010/11", "2011/12"], (2010, 1, 1)),
         (["2019-2020"], (2019, 1, 1)),
@@ -240,6 +245,7 @@ def test_a_range_gives_its_start(cells, start):
         ([20240227, 20240228, 20240229, 20240230], "row 4.*date_format='number'"),
         ([*range(202101, 202154), 202201], "row 53.*'202153' is not a date"),
         (["2001-1", "2001-2", "2002-1"], "ambiguous.*'%Y-%m' or date_format='%Y-%q'"),
+        (["2023-12", "2023-13", "2024-01"], "row 2.*'2023-13' is not a date"),
         (["01022024", "02022024"], "ambiguous.*'%d%m%Y'"),
         (["01/24", "01/25", "01/26"], "is not a date or a number"),
     ],
@@ -247,3 +253,10 @@ def test_a_range_gives_its_start(cells, start):
 def test_a_doubt_about_a_period_is_named(cells, message):
     with pytest.raises(InputError, match=message):
         times(cells)
+
+
+def test_a_spreadsheets_days_and_pandas_milliseconds_are_dates():
+    sheet = read_table({"Date": [45292, 45292.333333]}, ReadOptions(time="date")).collect()
+    assert sheet.frame["Date"].to_list() == [datetime(2024, 1, 1), datetime(2024, 1, 1, 8)]
+    assert times([45292], date_format="serial") == [datetime(2024, 1, 1)]
+    assert times([0, 1_704_067_200_000]) == [datetime(1970, 1, 1), datetime(2024, 1, 1)]

@@ -24,7 +24,6 @@ FORMATS = (
     *("%Y-%m", "%Y-%0m", "%m-%Y", "%m-%y", "%Y%m", "%m%Y", "%Y-%q", "%q-%Y", "%Y%q"),
     *("%G-%V", "%G-%0V", "%V-%G", "%G%V", "%Y-%j", "%Y%j", SEASON),
     *("%Y%m%d", "%d%m%Y", "%m%d%Y", "%y%m%d", "%d%m%y", "%m%d%y"),
-    *("%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S"),
 )
 # The width of the last field, where a number may have dropped its zeros: 1.2 is January 2000.
 _LOSE_ZEROS = {"%m-%Y": 4, "%V-%G": 4, "%m-%y": 2, "%Y-%0m": 2, "%G-%0V": 2}
@@ -32,8 +31,9 @@ _LAST_SHORT_YEAR = 2039  # 1/1/47 is in 1947.
 
 _WEEK = r"(?:[ck]?w|wk|week) ?"
 _DATE = (
-    r"[0-9]{1,4}[-/. ]+(?:[0-9]{1,2}|[a-z]{3,9})[-/., ]+[0-9]{1,4}|[0-9]{5,14}"
-    r"|[a-z]{3,9}[-/. ]+[0-9]{1,2}[-/, ]+[0-9]{4}|[0-9]{1,4}[-/.: ][0-9]{1,4}"
+    r"[0-9]{1,4}[-/. ]+(?:[0-9]{1,2}|[a-z]{3,9})[-/., ]+[0-9]{1,4}|[0-9]{8}"
+    r"|[a-z]{3,9}[-/. ]+[0-9]{1,2}[-/, ]+[0-9]{4}"
+    r"|[0-9]{4}[-/.,: ][0-9]{1,4}|[0-9]{1,2}[-/., ][0-9]{4}"
     rf"|[0-9]{{4}}[-/. :]*(?:[qhsm]|{_WEEK})[0-9]{{1,2}}(?:-[1-7])?|[0-9]{{4}}[-/ ][a-z]{{3,9}}"
     r"|(?:[a-z]{3,9}(?: ?- ?[a-z]{3,9})?|[qh][1-4]|[1-4]q)[-/.,' ]*[0-9]{2,4}"
     rf"|{_WEEK}[0-9]{{1,2}}[-/., ]+[0-9]{{4}}|[0-9]{{2}}[a-z]{{3}}[0-9]{{2,4}}"
@@ -45,12 +45,16 @@ _CLOCK = (
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _TO = r" ?(?:[-/~\x{2013}\x{2014}]|to) ?"
-_END = rf"(?:{_TO}(?:{_DATE})(?:[t ][0-9].*)?|{_TO}[0-9]{{1,2}}(?::[0-9:]+)?(?: ?[ap]m)?)?"
-_ZONE_NAME = r"(?: \([a-z/]+\)| [a-z]{1,3}t)?"  # CET or (EST): such a time is local
-_MOMENT = rf"^{_WEEKDAY}(?P<date>{_DATE})(?:(?:[t_]|,? +| - ){_CLOCK})?{_END}{_ZONE_NAME}$"
+_DAY_END = rf"{_TO}(?:{_DATE})"
+_CLOCK_END = rf"{_DAY_END}[t ][0-9].*|{_TO}[0-9]{{1,2}}(?::[0-9:]+)?(?: ?[ap]m)?"
+_SHORT = r"[0-9]{5,7}|[0-9]{1,2}[-/., ][0-9]{1,3}"  # After a dash, these would be a clock.
+_ZONE_NAME = r" \([a-z/]+\)| [a-z]{1,3}t"  # CET or (EST): such a time is local.
+_MOMENT = (
+    rf"^{_WEEKDAY}(?P<date>{_DATE}|{_SHORT})"
+    rf"(?:{_DAY_END}|(?:[t_]|,? +| ?- ?){_CLOCK}(?:{_CLOCK_END})?)?(?:{_ZONE_NAME})?$"
+)
 _FIELDS = {
     **dict.fromkeys("YG", r"(?:1[6-9]|2[01])\d\d"),
-    **dict.fromkeys("HMS", r"\d\d"),
     **{"m": "(?:0?[1-9]|1[0-2])", "d": r"(?:0?[1-9]|[12]\d|3[01])", "V": r"(?:0?\d|[1-5]\d)"},
     **{"q": "0?[1-4]", "u": "[1-7]", "j": r"\d{1,3}", "y": r"(?:0?\d|[1-9]\d)"},
     "b": "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)",
@@ -99,7 +103,8 @@ def _filled(form: str, fields: dict[str, str]) -> str:
 
 def split(cells: pl.Series) -> pl.DataFrame:
     """The parts of each cell, or of a range's start. A date has hyphens, and no named quarters."""
-    parts = cells.str.to_lowercase().str.extract_groups(_MOMENT).struct.unnest()
+    cells = cells.str.to_lowercase().str.replace(r"^([0-9]{8})((?:[0-9]{2})+)$", "${1} ${2}")
+    parts = cells.str.extract_groups(_MOMENT).struct.unnest()
     date = pl.col("date").str.replace_all("[-/.,:' ]+", "-")
     if parts["date"].str.contains("[a-z]").any():
         date = (
@@ -161,6 +166,8 @@ def read(cells: pl.Series, form: str) -> pl.Series:
             for q, quarter in enumerate(quarters, 1)
         ]
         cells, form = pl.select(pl.coalesce(months)).to_series(), form.replace("%q", "%m")
+    if "V" in form:
+        form = form.replace("%Y", "%G")
     if re.search("%0?[UVW]", form) and not re.search("%[aAuw]", form):
         cells, form = cells + " 1", form + " %u"
     elif re.search("%0?[bBm]", form) and not re.search("%-?[de]", form):

@@ -75,8 +75,10 @@ class Input:
         is_piped = given == "-"
         self._name = "Standard input" if is_piped else os.fspath(given)
         self._path = self._content = path = full_path(given)
-        self._is_many = not is_piped and is_many(path)
+        if not given:
+            raise InputError("The table's path is empty.")
         with reading(self._name):
+            self._is_many = not is_piped and is_many(path)
             self.paths = [] if is_piped else _columnar_members(path) if self._is_many else [path]
             unpack = _DECOMPRESS.get(path.suffix.lower())
             if self._is_many or (not is_piped and path.is_file() and not unpack):

@@ -82,8 +82,10 @@ def _schema(path: Path) -> Any:
     try:
         with pa.OSFile(str(path)) as file:
             return pa.ipc.open_file(file).schema if _is_feather(path) else pq.read_schema(file)
-    except pa.ArrowException as error:
-        raise OSError(f"{path.name} is not a whole Parquet or Feather file") from error
+    except (pa.ArrowException, TypeError) as error:  # pandas cannot restore all that it writes.
+        raise OSError(
+            f"{path.name} is damaged, or is not Parquet or Feather that Arrow reads"
+        ) from error
 
 
 def _scan(path: Path, schema: Any) -> pl.LazyFrame:
@@ -114,9 +116,12 @@ def _from_pandas(name: object, cells: Any) -> _Column:
     kind = cells.dtype
     if kind.kind in "biuf" and (isinstance(kind, np.dtype) or kind.name.startswith("Sparse")):
         return _Column(name, pl.Series(str(name), cells.to_numpy()))
+    if kind == "category" and kind.categories.dtype.name.startswith("period"):
+        return _from_pandas(name, cells.astype(kind.categories.dtype))
     if kind.name == "object" and not all(type(cell) is date for cell in cells):
         cells = cells.infer_objects()
-        if cells.dtype == object:  # Arrow refuses a column of mixed types.
+        kind = cells.dtype
+        if kind.name == "object":  # Arrow refuses a column of mixed types.
             cells = cells.astype("string")
     elif kind == "category" and kind.categories.dtype == object:
         cells = cells.astype("string")
@@ -152,7 +157,7 @@ def _assembled(
     kept = [column for column in columns if not column.is_index]
     for level in reversed([column for column in columns if column.is_index]):
         holds_times = level.cells.dtype.is_temporal() or level.pandas_type.startswith("period[")
-        time_names = (options.time or ["index"]) if holds_times else ()
+        time_names = (options.time or ["index"]) if holds_times else {"index"} & {*options.time}
         wanted = time_names if level.name is None else [level.name]
         taken = {folded(column.name) for column in kept} if wanted else set()
         if len(absent := [name for name in wanted if folded(name) not in taken]) == 1:

@@ -12,6 +12,9 @@ from sparsestream.io.dates import Times
 from sparsestream.io.source import CellError, quoted
 
 NUMBER = "number"
+# Times that count units: a spreadsheet's days, or the milliseconds that pandas writes to JSON.
+# Each has its origin and its unit, in seconds.
+_COUNTS = {"serial": (-25_569 * 86_400, 86_400), "epoch-ms": (0, 1e-3)}
 
 # What a column's name can say of its cells, from the largest unit down.
 _UNITS = {
@@ -79,7 +82,16 @@ def choose_format(batches: Iterable[pl.Series], names: Sequence[str]) -> tuple[s
         if len(formats) <= 1:
             break
     if not formats and is_number:
-        return NUMBER, ""
+        numbers = _numbers(cells).drop_nulls()
+        if re.search("(?i)dat(e|um)", name) and numbers.is_between(20_000, 60_000).all():
+            formats = ["serial"]
+        elif (numbers % 60_000 == 0).all() and 1e11 < numbers.abs().sort()[-1] < 5e12:
+            formats = ["epoch-ms"]
+        elif numbers.is_between(5e8, 4e9).all():
+            advice = f"for seconds since 1970 give {option('date_format', '%s')}"
+            return NUMBER, f"Read {name!r} as plain numbers; {advice}."
+        else:
+            return NUMBER, ""
     if not formats:
         raise CellError(0, name, f"{quoted(first)} is not a date or a number. {_advice()}")
     if len(formats) > 1:
@@ -120,6 +132,8 @@ def _is_plausible(form: str, days: pl.Series, seen: pl.Series, is_number: bool) 
         steps = (days.dt.year() * 12 + days.dt.month()).diff().drop_nulls()
         if len(steps) < 2 or steps.abs().median() != 1:
             return False
+    if form[-1] in "VjG" and days.dt.iso_year().n_unique() > 1 and days.dt.week().le(13).all():
+        return False  # These are months, perhaps with a thirteenth for the year's total.
     if form[1] not in "YG" and (is_number or form.count("%") == 2) and "%b" not in form:
         # Only a number loses zeros, and not in every row. A count would run through the years.
         width = len(form) + 2 * (form[-1] in "YG") - ("-" in form)
@@ -151,11 +165,20 @@ def _most_usual(formats: list[str], seen: pl.Series) -> list[str]:
 
 def parse_times(cells: pl.Series, form: str) -> Times:
     """Cells of text under a format, or as plain numbers if it is "number"."""
-    times = Times(_numbers(cells)) if form == NUMBER else dates.parse(cells, form)
+    if form in _COUNTS:
+        origin, unit = _COUNTS[form]
+        seconds = (_numbers(cells) * float(unit)).round(0 if form == "serial" else 3)
+        micros = ((seconds + origin) * 1e6).round().cast(pl.Int64, strict=False)
+        moments = micros.cast(pl.Datetime("us"))
+        times = Times(moments.dt.date() if (seconds % 86_400 == 0).all() else moments)
+    else:
+        times = Times(_numbers(cells)) if form == NUMBER else dates.parse(cells, form)
     if times.values.has_nulls():
         row = times.values.is_null().arg_max() or 0
         kind = "a number, as the other times are" if form == NUMBER else f"a date like {form!r}"
-        advice = _advice(NUMBER if _numbers(cells[row : row + 1]).count() else None)
+        advice = _advice(
+            NUMBER if form != NUMBER and _numbers(cells[[0, row]]).count() == 2 else None
+        )
         raise CellError(row, cells.name, f"{quoted(cells[row])} is not {kind}. {advice}")
     return times._replace(values=times.values.alias(cells.name))
 
