@@ -1,4 +1,4 @@
-from itertools import combinations
+from itertools import combinations, pairwise
 from math import comb
 
 import numpy as np
@@ -9,9 +9,11 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import LinearRegression
 
 import sparsestream as ss
+from sparsestream.core.fields import fields
 from sparsestream.core.random import new_seed
-from sparsestream.learners.default import chain, kalman, ridge, screen
-from sparsestream.learners.default.memory import Memory
+from sparsestream.learners.default import chain, correction, ridge, screen
+from sparsestream.learners.default.memory import Batch, Memory, Note
+from sparsestream.learners.default.tuning import Tuning
 
 
 def sparse_stream(n_rows, n_features, noise=0.5, seed=0):
@@ -20,11 +22,11 @@ def sparse_stream(n_rows, n_features, noise=0.5, seed=0):
     return X, X[:, :4] @ [1, -1, 0.7, -0.7] + noise * rng.standard_normal(n_rows)
 
 
-def remembered(X, y, weights=None, half_life=np.inf):
-    memory = Memory.empty(X.shape[1])
-    weights = np.ones(len(y)) if weights is None else weights
-    for rows in np.array_split(np.arange(len(y)), 3):
-        memory.absorb(X[rows], y[rows], weights[rows], half_life)
+def remembered(X, y, weights=1.0, **options):
+    memory, notes = Memory.empty(X.shape[1]), fields(Note(), len(y))
+    notes["target"], notes["weight"] = y, weights
+    for first, stop in pairwise([0, 2, len(y) // 2, len(y)]):
+        memory.absorb(Batch(X, notes, first, stop), **options)
     return memory
 
 
@@ -45,24 +47,24 @@ def test_a_memory_holds_the_weighted_correlations(shape):
     assert_allclose(problem.target, expected[-1, :-1], atol=1e-8)
 
 
-def test_the_chain_matches_a_sum_over_all_supports(monkeypatch):
+def test_the_chain_matches_a_sum_over_all_supports():
     X, y = sparse_stream(30, 7, noise=1.5)
     X[:, 5] = X[:, 0] + 0.3 * X[:, 5]
-    Z, u, penalty = unit_columns(X), unit_columns(y), 1 / (30 * 1.2)
+    Z, u, penalty = unit_columns(X), unit_columns(y), 1e-3
     mass, inclusion, mean = 0.0, np.zeros(7), np.zeros(7)
     for support in (list(s) for k in range(8) for s in combinations(range(7), k)):
         k, columns = len(support), Z[:, support]
         gram = columns.T @ columns + penalty * np.eye(k)
         beta = np.linalg.solve(gram, u @ columns)
         fit = (1 - u @ columns @ beta) ** (-29 / 2) / np.sqrt(np.linalg.det(gram / penalty))
-        weight = fit * chain._RHO**k / comb(7, k)
+        weight = fit * Tuning().size_prior ** k / comb(7, k)
         mass += weight
         inclusion[support] += weight
         mean[support] += weight * beta
-    monkeypatch.setattr(chain, "_ROUNDS", 1)
-    nothing = np.zeros(0, np.int64)
-    problem = remembered(X, y).correlations()
-    found = chain.Chain(nothing, 1.2).sample(problem, nothing, np.zeros(7), 200_000, new_seed(0))
+    sampler, problem = chain.Chain.empty(7), remembered(X, y).correlations()
+    sampler.signal_to_noise, fixed_slab = 1e-9, fields(Tuning(slab=0.0, largest_penalty=penalty))
+    sampler.sample(problem, np.ones(7), 200_000, 0.0, new_seed(0), fixed_slab)
+    found = sampler.posterior
     assert_allclose(found.inclusion, inclusion / mass, atol=0.015)
     assert_allclose(found.mean, mean / mass, atol=0.005)
 
@@ -70,23 +72,26 @@ def test_the_chain_matches_a_sum_over_all_supports(monkeypatch):
 @pytest.mark.parametrize("shape", [(200, 12), (15, 60)], ids=["gram", "rows"])
 def test_the_ridge_ladder_matches_direct_solves(shape):
     X, y = sparse_stream(*shape)
-    primes, penalties = (
-        np.random.default_rng(1).uniform(0.3, 1, shape[1]),
-        np.array([3, 0.1, 1e-14]),
+    power, ladder = (
+        np.random.default_rng(1).uniform(0.1, 1, shape[1]),
+        ridge.Ladder.empty(shape[1], Tuning()),
     )
-    found = ridge.ridge_ladder(remembered(X, y).correlations(), primes, penalties, needed=2)
-    Z, u = unit_columns(X), unit_columns(y)
-    for coef, penalty in zip(found[:2], penalties, strict=False):
-        expected = np.linalg.solve(Z.T @ Z + np.diag(penalty / primes**2), u @ Z)
-        assert_allclose(coef, expected, atol=1e-5)
+    problem, blend = remembered(X, y).correlations(), np.empty(shape[1])
+    ladder.refit(problem, power, 0.0, np.ones(shape[1]), 1.0, fields(Tuning(tolerance=0.0)), blend)
+    centred = X - X.mean(axis=0)
+    for coef, penalty in zip(ladder.coefs[:6], ridge.PENALTIES, strict=False):
+        penalties = penalty * X.var(axis=0) * power.sum() / power
+        assert_allclose(
+            coef, np.linalg.solve(centred.T @ centred + np.diag(penalties), y @ centred), atol=1e-5
+        )
 
 
-def test_the_correction_without_drift_is_ridge_regression():
-    X, y = sparse_stream(50, 5)
-    state = kalman.new_filter(np.full(5, 0.1), np.zeros(5), 1.0)
+def test_a_correction_without_drift_is_ridge_regression():
+    X, y = sparse_stream(50, d := correction.TERMS)
+    mean, covariance = np.zeros(d), 0.1 * np.eye(d)
     for x, label in zip(X, y, strict=True):
-        kalman.update.py_func(state, x, label / 10, 1.0)
-    assert_allclose(state.mean, np.linalg.solve(X.T @ X + 10 * np.eye(5), y @ X) / 10)
+        correction.update_filter.py_func(mean, covariance, x, label, 1.0, 0.0, 1.0, np.empty(d))
+    assert_allclose(mean, np.linalg.solve(X.T @ X + 10 * np.eye(d), y @ X))
 
 
 def test_it_finds_the_support_and_refits_it_in_the_users_units():
@@ -172,7 +177,7 @@ def test_a_working_set_keeps_within_max_memory_and_finds_a_late_feature(tmp_path
     assert max(sizes) < 5e6
     assert model.get_support(indices=True).tolist() == [0, 1, 2, 3, 2999]
     assert np.mean(errors**2) < 0.3
-    assert_array_equal(ss.SparseRegressor(max_memory=5e6).fit(X, y).coef_, model.coef_)
+    assert_array_equal(ss.SparseRegressor(max_memory=5e6).partial_fit(X, y).coef_, model.coef_)
 
 
 def test_sparse_rows_of_a_million_features():

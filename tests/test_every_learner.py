@@ -53,7 +53,9 @@ def test_splitting_rows_between_calls_changes_nothing(model, stream, delay):
 def test_all_methods_agree_and_predicting_changes_nothing(model, stream):
     X, y = stream
     whole = clone(model).predict_then_learn(X, y)
-    assert_allclose(clone(model).fit(X[:50], y[:50]).predict(X[50:51]), whole[50], atol=1e-9)
+    assert_allclose(
+        clone(model).partial_fit(X[:50], y[:50]).predict(X[50:])[0], whole[50], atol=1e-9
+    )
     model.partial_fit(X[:1], y[:1])
     for t in range(1, 60):
         model.predict(X[::-40])

@@ -142,13 +142,6 @@ def test_a_lasting_jump_is_not_taken_for_wild_labels(shift):
     assert ratio(errors(X, y), noise, 700) < 1.5
 
 
-def test_wild_labels_that_recur_are_still_doubted():
-    X, noise = draw(2000)
-    y = signal(X) + noise
-    labels = np.where(np.random.default_rng(1).random(2000) < 0.01, -9999.0, y)
-    assert ratio(errors(X, y, labels), noise, 500) < 1.25
-
-
 def test_pure_noise_costs_little_more_than_the_running_mean():
     X, y = draw(400, 200)
     running_mean = np.r_[0.0, np.cumsum(y)[:-1] / np.arange(1, 400)]

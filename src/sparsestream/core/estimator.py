@@ -51,11 +51,14 @@ class OnlineRegressor(RegressorMixin, BaseEstimator, ABC, Generic[State]):  # ty
     _takes_missing: ClassVar[bool] = False  # NaN cells reach `_run`
     _takes_sparse: ClassVar[bool] = False  # `SparseRows` reach `_run`
     _learns_from_records: ClassVar[bool] = True  # if not, learning alone makes no forecasts
+    # Parameters that may change in mid-stream. A change to any other is refused until `fit`.
+    _live_parameters: ClassVar[frozenset[str]] = frozenset({"max_memory"})
 
     _state: State
     _names: Names | None = None
     _withheld: Withheld | None = None
     _layout: Layout | None = None  # of the last dict: the next one often has the same keys
+    _changed: dict[str, Any] | None = None  # the former values of parameters set since learning
     n_features_in_: int
 
     # What a learner supplies.
@@ -86,6 +89,13 @@ class OnlineRegressor(RegressorMixin, BaseEstimator, ABC, Generic[State]):  # ty
 
     def _check(self, block: Block) -> None:
         """Raise `InputError` if the block cannot be learnt. It may be wider than the state."""
+
+    def _retune(self) -> None:
+        """Take in a change to `_live_parameters`, or raise `InputError` and change nothing."""
+
+    def _fit_block(self, block: Block) -> None:
+        """Learn the only block of `fit`, whose steps go through the rows in order."""
+        self._run(block)
 
     def _backup(self) -> State | None:
         """A copy of the state to go back to, if `_run` can raise `InputError` half way."""
@@ -123,7 +133,7 @@ class OnlineRegressor(RegressorMixin, BaseEstimator, ABC, Generic[State]):  # ty
         return self._feed(self._read(X), y, sample_weight, delay=int(delay))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Forget everything, then learn the rows in order."""
+        """Forget everything, then learn the rows."""
         fresh = type(self)(**self.get_params(deep=False))
         features = fresh._read(X)
         n_rows, n_features = shape = features.X.shape
@@ -132,8 +142,9 @@ class OnlineRegressor(RegressorMixin, BaseEstimator, ABC, Generic[State]):  # ty
             raise InputError(f"X has 0 {what} (shape={shape}) while a minimum of 1 is required.")
         if not inputs.read_weights(sample_weight, n_rows).any():
             raise InputError("Every sample_weight is zero, so there is nothing to learn.")
-        fresh._feed(features, y, sample_weight)
+        fresh._feed(features, y, sample_weight, is_fit=True)
         self.__dict__.update(vars(fresh))
+        self.__dict__.pop("_changed", None)
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -183,6 +194,7 @@ class OnlineRegressor(RegressorMixin, BaseEstimator, ABC, Generic[State]):  # ty
         for name in zero_past.keys() & (self._names or {}).keys():
             raise InputError(f"The model already has a feature {name!r}.")
         if self.__sklearn_is_fitted__():
+            self._take_changes()
             self._extend(np.array(list(zero_past.values()), dtype=bool), list(zero_past))
         else:
             self._begin(len(zero_past), list(zero_past))
@@ -209,6 +221,14 @@ class OnlineRegressor(RegressorMixin, BaseEstimator, ABC, Generic[State]):  # ty
         return block.forecasts
 
     # What scikit-learn calls.
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. The next call that learns takes each change in, or refuses it."""
+        former = self.get_params() if self.__sklearn_is_fitted__() else {}
+        super().set_params(**params)
+        if changed := {name: former[name] for name in params if name in former}:
+            self._changed = changed | (self._changed or {})
+        return self
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in self.__dict__
@@ -276,11 +296,26 @@ class OnlineRegressor(RegressorMixin, BaseEstimator, ABC, Generic[State]):  # ty
             return features.X
         return inputs.first_columns(features.X, self.n_features_in_)
 
+    def _take_changes(self) -> None:
+        if not self._changed:
+            return
+        present = self.get_params()
+        for name, former in self._changed.items():
+            if name not in self._live_parameters and not np.array_equal(present.get(name), former):
+                raise InputError(
+                    f"{name} cannot change from {former!r} to {present.get(name)!r} while "
+                    f"{type(self).__name__} is learning. Set it back, or call fit to start anew."
+                )
+        self._retune()
+        del self._changed
+
     def _forecast(self, X: Any, keep_records: bool) -> Block:
         _ = self._fitted_state
-        rows = self._known_part(self._read(X))
+        return self._forecast_rows(self._known_part(self._read(X)), keep_records)
+
+    def _forecast_rows(self, rows: Rows, keep_records: bool) -> Block:
         n_rows = rows.shape[0]
-        records = np.empty((max(n_rows * keep_records, 1), self.record_size))
+        records = np.empty((n_rows if keep_records else 1, self.record_size))
         unused = np.ones(n_rows)
         block = Block(rows, unused, unused, np.arange(n_rows), records, np.empty(n_rows))
         self._run(block)
@@ -294,6 +329,7 @@ class OnlineRegressor(RegressorMixin, BaseEstimator, ABC, Generic[State]):  # ty
         *,
         delay: int | None = None,
         zero_past: bool = False,
+        is_fit: bool = False,
     ) -> Array:
         """Learn the rows after any withheld ones. With no delay given, no forecast is wanted."""
         X, n_new = features.X, features.X.shape[0]
@@ -314,7 +350,7 @@ class OnlineRegressor(RegressorMixin, BaseEstimator, ABC, Generic[State]):  # ty
         if delay is None and not self._learns_from_records:
             steps = steps[steps < 0]
         block = Block(X, labels, weights, steps, records, np.empty(n_rows))
-        self._learn(block, features.new_names, zero_past)
+        self._learn(block, features.new_names, zero_past, is_fit)
         late = np.arange(n_rows - lag, n_rows)
         self._withheld = (
             Withheld(
@@ -328,7 +364,11 @@ class OnlineRegressor(RegressorMixin, BaseEstimator, ABC, Generic[State]):  # ty
         )
         return block.forecasts[n_held:]
 
-    def _learn(self, block: Block, new_names: Sequence[Hashable], zero_past: bool) -> None:
+    def _learn(
+        self, block: Block, new_names: Sequence[Hashable], zero_past: bool, is_fit: bool = False
+    ) -> None:
+        if self._changed:
+            self._take_changes()
         before = self.__dict__.copy()
         try:
             if "_state" not in before:
@@ -339,7 +379,7 @@ class OnlineRegressor(RegressorMixin, BaseEstimator, ABC, Generic[State]):  # ty
             self._check(block)
             if new_names:
                 self._extend(np.full(len(new_names), zero_past), new_names)
-            self._run(block)
+            (self._fit_block if is_fit else self._run)(block)
         except InputError:
             self.__dict__ = before
             self._drop_names(new_names)

@@ -10,23 +10,22 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from sparsestream.core.arrays import Array, Indices
+from sparsestream.core.arrays import Array, Indices, padded
+from sparsestream.core.fields import Fields
 from sparsestream.core.kernel import inlined, kernel, vectorised
-from sparsestream.core.operators import add_scaled, dot, exp, fill, log, set_scaled, total
+from sparsestream.core.operators import add_scaled, clip, dot, exp, fill, log, set_scaled, total
 from sparsestream.core.random import Seed, below, uniform
 from sparsestream.learners.default.memory import Correlations, column
 
-_RHO = 0.8
 _ROUNDS = 2  # the slab's variance is estimated anew after each
-_SLAB = 0.1  # its prior guess, worth one feature
 _EMPTYING = 0.6  # the share of moves that empty a place
+_LARGEST_SUPPORT = 160
+_VECTORS = 12  # of working space, beside the loadings
 _SMALLEST_PENALTY = 1e-9
-# A slab fitted while nothing is found is narrow, and would hide a strong support from the chain.
-_LARGEST_PENALTY = 1 / 30
 _LEAST_NEW = 1e-6  # a feature with less outside the support cannot enter: rounding would take over
 _SMALLEST_RESIDUAL = 1e-11  # of the target's variance: rounding must not look like signal
 
@@ -46,58 +45,55 @@ class Sweep(NamedTuple):
     beta: Array  # the coefficients on S
     residual: Array  # (d,) each feature's product with the residual
     unexplained: Array  # (d,) its squared length outside S, plus the penalty
-    log_odds: Array  # (d,) its prior log-odds of entering; -inf inside S
+    odds: Array  # (d,) its prior odds of entering; 0 inside S
     scratch: Array  # (4, d)
 
 
 @dataclass
 class Chain:
-    """Where the chain stopped, from which the next refit goes on."""
+    """Where the chain stopped, from which the next refit goes on, and its estimates so far."""
 
     support: Indices
+    estimates: Array  # (3, m) the fields of a `Posterior`
     signal_to_noise: float = 0.3  # the slab's variance over the noise's
+    noise: float = 1.0  # the share of the target's variance that is left unexplained
+
+    @classmethod
+    def empty(cls, m: int) -> Self:
+        return cls(np.zeros(0, np.int64), np.zeros((3, m)))
+
+    @property
+    def posterior(self) -> Posterior:
+        return Posterior(self.estimates[0], self.estimates[1], self.estimates[2])
 
     def sample(
-        self, problem: Correlations, forced: Indices, prior: Array, moves: int, seed: Seed
-    ) -> Posterior:
-        d = len(problem.scale)
-        usable = problem.scale > 0
-        forced = forced[usable[forced]]
-        usable[forced] = False
-        log_odds = np.where(usable, prior, -np.inf)
-        room = min(max(40, problem.rows / 4), 160, problem.rows / 2, int(usable.sum()))
-        most = len(forced) + int(room)
-        sums = Posterior(*np.zeros((3, d)))
-        sweep = Sweep(
-            np.empty(most, np.int64),
-            np.empty((most, most)),
-            np.empty((most, d)),
-            np.empty(most),
-            np.empty(d),
-            np.empty(d),
-            np.empty(d),
-            np.empty((4, d)),
-        )
-        start = np.concatenate([forced, self.support[usable[self.support]]])[:most]
-        size = len(start)
-        sweep.support[:size] = start
-        for stage in range(1, _ROUNDS + 1):
-            penalty = 1 / (problem.rows * self.signal_to_noise)
-            penalty = min(max(penalty, _SMALLEST_PENALTY), _LARGEST_PENALTY)
-            size, noise = _walk(
-                problem, sweep, log_odds, size, len(forced), penalty, moves, seed, sums
-            )
-            count = stage * moves
-            slab = (_SLAB + sums.square.sum() / count) / (1 + sums.inclusion.sum() / count)
-            self.signal_to_noise = slab / noise
-        self.support = sweep.support[len(forced) : size].copy()
-        return Posterior(*(values / count for values in sums))
+        self, problem: Correlations, prior: Array, moves: int, carried: float, seed: Seed,
+        tuning: Fields,
+    ) -> None:  # fmt: skip
+        """``prior`` multiplies each feature's prior odds, and is infinite where one must be in.
+
+        The share ``carried`` of the last estimates is kept, which evens out the sampling.
+        """
+        m, rows = len(prior), problem.rows
+        room = int(min(max(40, rows / 4), _LARGEST_SUPPORT, rows / 2))
+        most = min(room + int(np.count_nonzero(prior == math.inf)), m)
+        support = np.empty(most, np.int64)
+        work = np.empty((most, most)), np.empty((most + _VECTORS, m))
+        size, self.signal_to_noise, self.noise = _sample(
+            problem, prior, self.support, self.signal_to_noise, moves, carried, seed, tuning,
+            self.estimates, support, *work,
+        )  # fmt: skip
+        self.support = support[:size]
+
+    def select(self, kept: Indices, extra: int) -> None:
+        self.support = np.flatnonzero(np.isin(kept, self.support))
+        self.estimates = padded(self.estimates[:, kept], extra)
 
 
 @inlined
 def _add(problem: Correlations, sweep: Sweep, k: int, j: int, penalty: float) -> float:
     """Put feature j in place k, and return the fall in the residual sum of squares."""
-    support, inverse, loadings, beta, residual, unexplained, log_odds, scratch = sweep
+    support, inverse, loadings, beta, residual, unexplained, odds, scratch = sweep
     correlation, outside = scratch[0], scratch[1]
     column(problem, j, correlation)
     set_scaled(outside, 1.0, correlation)
@@ -118,7 +114,7 @@ def _add(problem: Correlations, sweep: Sweep, k: int, j: int, penalty: float) ->
     for i in range(new.size):
         residual[i] -= outside[i] * slope
         unexplained[i] -= outside[i] * new[i]
-    support[k], inverse[k, k], beta[k], log_odds[j] = j, pivot, slope, -math.inf
+    support[k], inverse[k, k], beta[k], odds[j] = j, pivot, slope, 0.0
     return fall
 
 
@@ -174,23 +170,23 @@ class Vacancy(NamedTuple):
 
 @inlined
 def _successor_chances(
-    vacancy: Vacancy, log_odds: Array, none: float, penalty: float, rows: float, out: Array
+    vacancy: Vacancy, odds: Array, none: float, penalty: float, rows: float, out: Array
 ) -> float:
     """Write each feature's probability of filling the place; return that of none doing so."""
     _, residual, unexplained, rss = vacancy
     for j in range(out.size):
-        length = max(unexplained[j], penalty)
-        left = max(rss - residual[j] * residual[j] / length, _SMALLEST_RESIDUAL)
-        odds = log_odds[j] - 0.5 * (log(length) + rows * log(left))
-        out[j] = odds if length > _LEAST_NEW else -math.inf
-    none -= 0.5 * (log(penalty) + rows * log(rss))
-    top = _largest(out, none)
+        left = max(rss - residual[j] * residual[j] / unexplained[j], _SMALLEST_RESIDUAL)
+        may_enter = (unexplained[j] > _LEAST_NEW) & (odds[j] > 0.0)
+        out[j] = -0.5 * rows * log(left) if may_enter else -math.inf
+    empty = -0.5 * rows * log(rss)
+    top = _largest(out, empty)
     for j in range(out.size):
-        out[j] = exp(out[j] - top)
-    share = 1.0 / (total(out) + exp(none - top))
+        out[j] = exp(out[j] - top) * odds[j] / math.sqrt(max(unexplained[j], penalty))
+    none *= exp(empty - top) / math.sqrt(penalty)
+    share = 1.0 / (total(out) + none)
     for j in range(out.size):
         out[j] *= share
-    return exp(none - top) * share
+    return none * share
 
 
 @inlined
@@ -234,19 +230,19 @@ def _draw(chance: Array, none: float, seed: Seed) -> int:
     return -1
 
 
-@kernel
+@inlined
 def _walk(
     problem: Correlations, sweep: Sweep, prior: Array, k: int, forced: int, penalty: float,
-    moves: int, seed: Seed, sums: Posterior,
+    moves: int, size_prior: float, seed: Seed, sums: Posterior,
 ) -> tuple[int, float]:  # fmt: skip
     """Add each move's estimates to ``sums``; return the support's size and the noise variance."""
-    support, beta, log_odds, chance = sweep.support, sweep.beta, sweep.log_odds, sweep.scratch[0]
+    support, beta, odds, chance = sweep.support, sweep.beta, sweep.odds, sweep.scratch[0]
     set_scaled(sweep.residual, 1.0, problem.target)
-    set_scaled(log_odds, 1.0, prior)
+    set_scaled(odds, 1.0, prior)
     fill(sweep.unexplained, 1.0 + penalty)
     rss, noise, candidates = 1.0, 0.0, 0
     for j in range(prior.size):
-        candidates += prior[j] > -math.inf
+        candidates += prior[j] > 0.0
     wanted, k = k, 0
     for move in range(-wanted, moves):
         if move < 0:  # these rebuild the fit at this penalty
@@ -260,19 +256,21 @@ def _walk(
                 residual, unexplained = sweep.scratch[2], sweep.scratch[3]
                 _without(sweep, a, residual, unexplained)
                 vacancy = Vacancy(a, residual, unexplained, rss + beta[a] * residual[support[a]])
-                log_odds[support[a]] = prior[support[a]]
+                odds[support[a]] = prior[support[a]]
                 rest -= 1
-            # The prior's ratio, and that of the chances of proposing this move from either side.
-            proposal = (1.0 - _EMPTYING if rest else 1.0) / _EMPTYING
-            none = math.log(max(candidates - rest, 1) * proposal / _RHO)
-            if rest + forced == support.size:
-                none = 1e300
-            none = _successor_chances(vacancy, log_odds, none, penalty, problem.rows - 1.0, chance)
+            if rest + forced < support.size:
+                # The prior's ratio, and that of the chances of proposing the move from either side.
+                proposal = (1.0 - _EMPTYING if rest else 1.0) / _EMPTYING
+                none = max(candidates - rest, 1) * proposal / size_prior
+                none = _successor_chances(vacancy, odds, none, penalty, problem.rows - 1.0, chance)
+            else:
+                none = 1.0
+                fill(chance, 0.0)
             _add_estimates(sums, sweep, k, vacancy, penalty, rss / problem.rows)
             noise += rss / moves
             successor = _draw(chance, none, seed)
             if a >= 0 and successor == support[a]:
-                log_odds[successor] = -math.inf
+                odds[successor] = 0.0
                 continue
             if a >= 0:
                 _remove(sweep, k, a, vacancy.residual, vacancy.unexplained)
@@ -281,3 +279,39 @@ def _walk(
             rss = max(rss - _add(problem, sweep, k, successor, penalty), _SMALLEST_RESIDUAL)
             k += 1
     return k, noise
+
+
+@kernel
+def _sample(
+    problem: Correlations, prior: Array, start: Indices, signal_to_noise: float, moves: int,
+    carried: float, seed: Seed, tunings: Fields, estimates: Array, support: Indices,
+    inverse: Array, work: Array,
+) -> tuple[int, float, float]:  # fmt: skip
+    tuning, noise, size = tunings[0], 1.0, 0
+    sums, odds = Posterior(work[0], work[1], work[2]), work[3]
+    sweep = Sweep(
+        support, inverse, work[_VECTORS:], work[4], work[5], work[6], work[7], work[8:_VECTORS]
+    )
+    for j in range(prior.size):
+        is_usable, is_forced = problem.scale[j] > 0.0, prior[j] == math.inf
+        odds[j] = prior[j] if is_usable and not is_forced else 0.0
+        sums.inclusion[j] = sums.mean[j] = sums.square[j] = 0.0
+        if is_usable and is_forced:
+            support[size], size = j, size + 1
+    forced = size
+    for a in range(start.size):
+        if odds[start[a]] and size < support.size:
+            support[size], size = start[a], size + 1
+    for stage in range(1, _ROUNDS + 1):
+        penalty = 1.0 / (problem.rows * signal_to_noise)
+        penalty = clip(penalty, _SMALLEST_PENALTY, tuning.largest_penalty)
+        size, noise = _walk(
+            problem, sweep, odds, size, forced, penalty, moves, tuning.size_prior, seed, sums
+        )
+        count = stage * moves
+        slab = (tuning.slab + total(sums.square) / count) / (1.0 + total(sums.inclusion) / count)
+        signal_to_noise = slab / noise
+    for row in range(len(estimates)):
+        set_scaled(estimates[row], carried, estimates[row])
+        add_scaled(estimates[row], (1.0 - carried) / (_ROUNDS * moves), work[row])
+    return size, signal_to_noise, noise

@@ -5,34 +5,39 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterable
 from copy import deepcopy
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
 from sparsestream.core import quantiles
-from sparsestream.core.arrays import Array, Flags, Indices, leaves
+from sparsestream.core.arrays import Array, Flags, Indices
 from sparsestream.core.estimator import OnlineRegressor
 from sparsestream.core.inputs import Features
+from sparsestream.core.lasting import Lasting
 from sparsestream.core.parameters import check_number
 from sparsestream.core.random import new_seed
 from sparsestream.core.steps import Block
 from sparsestream.errors import InputError, suggestion
 from sparsestream.learners.default import rows
-from sparsestream.learners.default.model import Model
-from sparsestream.learners.default.sparse_model import SparseModel, refit
+from sparsestream.learners.default.lasting import resume, statistics
+from sparsestream.learners.default.model import LinearModel
+from sparsestream.learners.default.rule import Rule
+from sparsestream.learners.default.sparse_model import SparseModel, choose
 
-_DOUBTFUL = 50  # how many improbable features the sparse model may try
+_FEW_ROWS = 32  # are forecast one by one, sooner than the mixture is folded into one rule
 
 
-class SparseRegressor(OnlineRegressor[Model]):
+class SparseRegressor(OnlineRegressor[LinearModel]):
     """Sparse online regression with nothing to tune.
 
     It mixes, by their past errors, exponential weights over supports, ridge and primed ridge, on
     long and short memories, and corrects the mixture by its own recent errors. The intercept,
-    units, missing cells (NaN) and wild values are handled inside. Its accuracy is measured, not
+    units, missing cells (NaN) and lone extremes are handled inside. Its accuracy is measured, not
     proved: `Mixture.guarded` adds a worst-case bound.
+
+    `fit` is a batch fit, in which the order of the rows plays no part, unless ``half_life`` is a
+    number. Every other method takes the rows as a stream.
 
     Parameters
     ----------
@@ -49,8 +54,8 @@ class SparseRegressor(OnlineRegressor[Model]):
     Attributes
     ----------
     coef_, intercept_
-        The mixture's linear part in the user's units, before clipping and error correction. It may
-        be dense: select features by ``inclusion_``.
+        The present forecast rule in the user's units, corrections included. It may be dense: select
+        features by ``inclusion_``.
     inclusion_ : array of shape (n_features,)
         The probability that each feature matters now.
 
@@ -68,6 +73,7 @@ class SparseRegressor(OnlineRegressor[Model]):
 
     _takes_missing = True
     _takes_sparse = True
+    _live_parameters = frozenset({"always_include"})
 
     def __init__(
         self,
@@ -84,20 +90,16 @@ class SparseRegressor(OnlineRegressor[Model]):
 
     @property
     def coef_(self) -> Array:
-        candidates = self._fitted_state.state.candidates
-        return self._by_feature(candidates.mix.weights @ candidates.coefs)
+        rule = self._fitted_state.rule()
+        return rule.by_feature(rule.coef)
 
     @property
     def intercept_(self) -> float:
-        state = self._fitted_state.state
-        coefs, intercepts, _, mix = state.candidates
-        return float(mix.weights @ (intercepts - coefs @ state.cells.origin))
+        return self._fitted_state.rule().intercept
 
     @property
     def inclusion_(self) -> Array:
-        inclusion = self._by_feature(np.clip(self._fitted_state.inclusion(), 0.0, 1.0))
-        inclusion[self._state.forced] = 1.0
-        return inclusion
+        return self._fitted_state.inclusion()
 
     @property
     def feature_importances_(self) -> Array:
@@ -105,37 +107,63 @@ class SparseRegressor(OnlineRegressor[Model]):
         return self.inclusion_
 
     def get_support(self, indices: bool = False) -> Flags | Indices:
-        """The features that more likely matter than not, as a mask or as column numbers."""
-        mask = self.inclusion_ > 0.5
+        """The features that matter, as a mask or as column numbers.
+
+        They are those that more likely matter than not, and any other that is clearly needed. Of a
+        group of near copies that matters, they hold one.
+        """
+        mask = np.zeros(len(self.inclusion_), bool)
+        mask[choose(self._state)[0]] = mask[self._state.forced] = True
         return np.flatnonzero(mask) if indices else mask
 
     def sparse_model(self, max_features: int | None = None) -> SparseModel:
-        """A least-squares refit on the features that matter, from the memory that now leads.
-
-        It takes those of `get_support`, the most probable first. It adds any other that is clearly
-        needed, such as one of a group of near copies of which none is probable alone.
-        """
+        """A least-squares refit on the features of `get_support`, the most probable first."""
         check_number("max_features", max_features, at_least=0, whole=True, also=(None,))
-        model = self._fitted_state
-        columns, forced = model.state.screen.columns, model.state.screen.places[model.forced]
-        priority = self.inclusion_[columns]
-        priority[forced[forced >= 0]] = 2.0
-        ranked = np.lexsort((-np.abs(self.coef_[columns]), -priority))
-        sure, doubtful = np.split(ranked, [np.count_nonzero(priority > 0.5)])
-        most = len(ranked) if max_features is None else max_features
-        places, weights, intercept = refit(model.leading_memory(), sure, doubtful[:_DOUBTFUL], most)
-        coef, support = np.zeros(self.n_features_in_), columns[places]
+        support, weights, intercept = choose(self._fitted_state, max_features)
+        coef = np.zeros(self.n_features_in_)
         coef[support] = weights
         names = self.feature_names_in_[support].tolist() if self._names else None
         return SparseModel(coef, intercept, support, names)
 
-    def predict_interval(self, X: Any, level: float = 0.9) -> Array:
-        """The (n, 2) ends of an interval around each row's forecast; NaN before the third label.
+    def predict(self, X: Any) -> Array:
+        """Forecast each row as if it were the next one. Columns never learnt are ignored."""
+        model, known = self._fitted_state, self._known_part(self._read(X))
+        if known.shape[0] <= _FEW_ROWS:
+            return self._forecast_rows(known, keep_records=False).forecasts
+        return model.rule().predict(known)
 
-        They are calibrated online, so that in the long run ``level`` of the labels fall inside.
+    def predict_quantiles(self, X: Any, levels: Any = (0.1, 0.5, 0.9)) -> Array:
+        """The (n, levels) quantiles of each row's label; NaN until three errors are known.
+
+        They are calibrated online, so that in the long run each level's share of the labels falls
+        below its quantile. They never cross.
         """
+        wanted = quantiles.read_levels(levels)
+        return quantiles.at_levels(self._forecast(X, keep_records=True).records, wanted)
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Array:
+        """The (n, 2) quantiles that leave out ``(1 - level) / 2`` of the labels on either side."""
         quantiles.check_level(level)
-        return quantiles.bounds(self._forecast(X, keep_records=True).records, level)
+        return self.predict_quantiles(X, [(1 - level) / 2, (1 + level) / 2])
+
+    def explain(self, x: Any) -> dict[Hashable, float]:
+        """The parts of one row's forecast, which sum to ``predict_one(x)``.
+
+        ``"(base)"`` is the forecast for a row of mean values. Each feature with an effect follows,
+        by name or column number and the largest first: its coefficient times its departure from its
+        mean. ``"(corrections)"`` is what recent errors add, and ``"(clipping)"`` what it takes to
+        keep the forecast from being negative while no label has been.
+        """
+        rule = self._fitted_state.rule()
+        base, parts, corrections, clipping = rule.explain(self._known_part(self._read_one(x)))
+        moved = np.flatnonzero(parts)
+        moved = moved[np.argsort(-np.abs(parts[moved]), stable=True)]
+        keys = self.feature_names_in_[moved] if self._names else moved
+        result: dict[Hashable, float] = {"(base)": 0.0}
+        result |= zip(keys.tolist(), parts[moved].tolist(), strict=True)
+        for name, value in (("base", base), ("corrections", corrections), ("clipping", clipping)):
+            result[f"({name})"] = result.get(f"({name})", 0.0) + value
+        return result
 
     @property
     def record_size(self) -> int:
@@ -155,34 +183,44 @@ class SparseRegressor(OnlineRegressor[Model]):
                     raise InputError(f"always_include has {key!r}, but X does not.{hint}")
         return features
 
-    def _init(self, n_features: int) -> Model:
+    def _init(self, n_features: int) -> LinearModel:
         check_number("half_life", self.half_life, at_least=2, also=("auto", None))
         check_number("max_memory", self.max_memory, at_least=1e6)
         check_number("random_state", self.random_state, at_least=0, whole=True, also=(None,))
         half_life = None if self.half_life == "auto" else float(self.half_life or math.inf)
-        model = Model.start(n_features, half_life, self.max_memory, new_seed(self.random_state))
+        model = LinearModel.start(
+            n_features, half_life, self.max_memory, new_seed(self.random_state)
+        )
         model.forced = self._forced(n_features)
         return model
 
-    def _grow(self, zero_past: Flags) -> Model:
+    def _grow(self, zero_past: Flags) -> LinearModel:
         self._state.add_features(zero_past)
-        self._state.forced = self._forced(self.n_features_in_ + len(zero_past))
+        self._state.force(self._forced(self.n_features_in_ + len(zero_past)))
         return self._state
 
     def _run(self, block: Block) -> None:
         self._state.run(block)
 
-    def _freeze(self) -> Frozen:
-        state = self._state.state
-        unused = np.zeros((0, 0))
-        watching = state.screen.sums[:, :1].copy()
-        return Frozen(
-            deepcopy(
-                state._replace(
-                    recent=unused, notes=unused.copy(), screen=state.screen._replace(sums=watching)
-                )
-            )
-        )
+    def _retune(self) -> None:
+        self._state.force(self._forced(self.n_features_in_))
+
+    def _fit_block(self, block: Block) -> None:
+        if self.half_life in ("auto", None):
+            self._state.fit(block.X, block.y, block.weights)
+        else:
+            self._run(block)
+
+    def _freeze(self) -> Rule:
+        return deepcopy(self._state.rule())
+
+    def _lasting(self) -> dict[str, Any]:
+        return statistics(self._state)
+
+    def _resume(self, lasting: Lasting) -> LinearModel:
+        model = self._init(self.n_features_in_)
+        resume(model, lasting)
+        return model
 
     def _wanted(self) -> Iterable[Hashable]:
         given: Any = () if self.always_include is None else self.always_include
@@ -206,25 +244,3 @@ class SparseRegressor(OnlineRegressor[Model]):
                     f"0 to {n_features - 1}."
                 )
         return np.array(sorted(columns), dtype=np.int64)
-
-    def _by_feature(self, values: Array) -> Array:
-        result = np.zeros(self.n_features_in_)
-        result[self._state.state.screen.columns] = values
-        return result
-
-
-@dataclass(frozen=True)
-class Frozen:
-    state: rows.RowState
-
-    @property
-    def nbytes(self) -> int:
-        return sum(array.nbytes for array in leaves(self.state))
-
-    def predict(self, X: Array) -> Array:
-        n_rows = len(X)
-        known = np.array(X[:, : len(self.state.screen.places)], order="C")
-        unused, records = np.ones(n_rows), np.empty((1, rows.RECORD_SIZE))
-        block = Block(known, unused, unused, np.arange(n_rows), records, np.empty(n_rows))
-        rows.run(self.state, block, 0)
-        return block.forecasts

@@ -14,7 +14,12 @@ from scipy.sparse import csr_array, issparse
 from sparsestream.core import arrays, inputs
 from sparsestream.core.arrays import Array, Indices
 from sparsestream.errors import InputError
-from sparsestream.learners.default.memory import Memory
+from sparsestream.learners.default.memory import TARGETS, Memory
+from sparsestream.learners.default.model import LinearModel
+
+_DOUBTFUL = 50  # how many improbable features are tried
+_NEAR_COPY = 1e-3  # the share of a column's variance that those before it leave unexplained
+_ROUNDING = 1e-10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -74,27 +79,44 @@ class SparseModel:
 
 
 def refit(
-    memory: Memory, sure: Indices, doubtful: Indices, most: int
+    memory: Memory, ranked: Indices, inclusion: Array, most: int
 ) -> tuple[Indices, Array, float]:
     """The places, coefficients and intercept of a least-squares fit on at most ``most`` columns.
 
-    After the ``sure`` ones, it takes each doubtful one that the extended BIC clearly asks for.
+    It goes through the ``ranked`` places, whose ``inclusion`` is infinite if they must be in. It
+    takes each probable one that is no near copy of those before it, and any other that the extended
+    BIC clearly asks for, such as one of several near copies of which none is probable alone.
     """
     problem = memory.correlations()
-
-    def fit(places: Indices) -> tuple[Array, float]:
-        target = problem.target[places]
-        coef: Any = np.linalg.lstsq(problem.among(places), target, rcond=1e-10)[0]
-        return coef, problem.rows * math.log(max(1 - coef @ target, 1e-10))
-
-    places = sure[:most]
-    coef, misfit = fit(places)
+    left, target, rss = problem.among(ranked), problem.target[ranked], 1.0
     price = math.log(problem.rows + 1) + 2 * math.log(len(problem.scale) + 1)
-    for place in doubtful:
-        if len(places) >= min(most, problem.rows / 2):
+    chosen: list[int] = []
+    for a, probability in enumerate(inclusion.tolist()):
+        if len(chosen) >= most:
             break
-        wider = np.append(places, place)
-        if (trial := fit(wider))[1] < misfit - price:
-            places, (coef, misfit) = wider, trial
-    coef *= problem.scale[places] * np.sqrt(memory.squares[-1])
-    return places, coef, float(memory.mean[-1] - coef @ memory.mean[places])
+        gain = min(target[a] ** 2 / left[a, a], rss) if left[a, a] > _ROUNDING else 0.0
+        is_needed = problem.rows * math.log((rss + _ROUNDING) / (rss - gain + _ROUNDING)) > price
+        is_probable = probability > 0.5 and left[a, a] > _NEAR_COPY
+        if probability > 1 or is_probable or (is_needed and len(chosen) < problem.rows / 2):
+            chosen.append(a)
+            if left[a, a] > _ROUNDING:
+                share = left[a] / left[a, a]
+                target, rss = target - share * target[a], rss - gain
+                left = left - np.outer(share, left[a])
+    places = ranked[chosen]
+    coef: Any = np.linalg.lstsq(problem.among(places), problem.target[places], _ROUNDING)[0]
+    coef *= problem.scale[places] * problem.length
+    mean = memory.moments.mean
+    return places, coef, float(mean[-TARGETS] - coef @ mean[places])
+
+
+def choose(model: LinearModel, most: int | None = None) -> tuple[Indices, Array, float]:
+    """The features, coefficients and intercept of `refit` on the memory that now leads."""
+    working = model.state.screen
+    inclusion = model.inclusion()
+    inclusion[model.forced] = math.inf
+    inclusion = inclusion[working.columns]
+    ranked = np.argsort(-inclusion, stable=True)[: np.count_nonzero(inclusion > 0.5) + _DOUBTFUL]
+    most = len(ranked) if most is None else most
+    places, coef, intercept = refit(model.memory(), ranked, inclusion[ranked], most)
+    return working.columns[places], coef, intercept

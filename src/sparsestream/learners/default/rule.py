@@ -1,0 +1,100 @@
+"""The default learner's forecast at one moment, as one linear rule."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from sparsestream.core.arrays import Array, Rows, leaves
+from sparsestream.core.kernel import kernel
+from sparsestream.core.operators import dot
+from sparsestream.core.steps import row_of
+from sparsestream.learners.default import cells, correction, screen
+from sparsestream.learners.default.rows import RowState
+
+
+class Explanation(NamedTuple):
+    """The parts of one forecast, which sum to it."""
+
+    base: float  # the forecast for a row of mean cells, before corrections
+    features: Array  # (d,) each one's coefficient times its cell's departure from the mean
+    corrections: float  # what recent errors add
+    clipping: float  # what it takes to keep the forecast from being negative
+
+
+class Rule(NamedTuple):
+    """``max(base + corrections + coef . (x - origin), floor)``, with stand-ins in x."""
+
+    screen: screen.Screen
+    cells: cells.Cells
+    last: Array  # (m,) the last row learnt
+    reach: float
+    coef: Array  # (m,)
+    base: float
+    corrections: float
+    floor: float
+
+    @classmethod
+    def of(cls, state: RowState) -> Self:
+        """It shares arrays with the state."""
+        status, m = state.status[0], len(state.leverage)
+        size = np.sqrt(status["noise"] / status["mean_weight"]) if status["noise"] else 0.0
+        in_use = np.where(status["prior"] > 0, status["weights"], np.nan)
+        shifts, slopes, level = correction.fold(state.corrections, size, in_use, m)
+        weights = status["weights"] + shifts
+        coef, base = weights @ state.coefs + slopes, float(weights @ status["intercepts"])
+        if (place := status["offset"]) >= 0:
+            coef[place] += 1.0
+            base += state.cells.origin[place]
+        return cls(
+            state.screen._replace(sums=state.screen.sums[:, :1].copy()),
+            state.cells,
+            state.recent[(status["n_rows"] - 1) % len(state.recent)],
+            float(state.tuning[0]["cell_reach"]),
+            coef,
+            float(base),
+            level,
+            float(state.calibration[0]["floor"]),
+        )
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in leaves(self))
+
+    @property
+    def intercept(self) -> float:
+        return float(self.base + self.corrections - self.coef @ self.cells.origin)
+
+    def by_feature(self, values: Array) -> Array:
+        result = np.zeros(len(self.screen.places))
+        result[self.screen.columns] = values
+        return result
+
+    def predict(self, X: Rows) -> Array:
+        """Dense rows may be wider than the rows learnt."""
+        if isinstance(X, np.ndarray):
+            X = np.ascontiguousarray(X[:, : len(self.screen.places)])
+        return self._apply(X)[0]
+
+    def explain(self, X: Rows) -> Explanation:
+        """Of the one row in X."""
+        forecasts, centred = self._apply(X)
+        parts = self.coef * centred
+        unclipped = self.base + self.corrections + parts.sum()
+        clipping = float(forecasts[0] - unclipped) if forecasts[0] == self.floor else 0.0
+        return Explanation(self.base, self.by_feature(parts), self.corrections, clipping)
+
+    def _apply(self, X: Rows) -> tuple[Array, Array]:
+        forecasts, scratch = np.empty(X.shape[0]), np.empty((2, len(self.coef)))
+        _apply(self, X, scratch, forecasts)
+        return forecasts, scratch[1]
+
+
+@kernel
+def _apply(rule: Rule, X: Any, scratch: Array, out: Array) -> None:
+    centred, level = scratch[1], rule.base + rule.corrections
+    for i in range(out.size):
+        x = screen.gather(rule.screen, row_of(X, i), scratch[0])
+        cells.centre(rule.cells, x, rule.last, rule.reach, centred)
+        out[i] = max(level + dot(centred, rule.coef), rule.floor)
