@@ -186,4 +186,4 @@ def fold(corrections: Fields, size: float, in_use: Array, m: int) -> tuple[Array
     slopes = tracker[:TRACKED] * state["tracked_scale"]
     level = float(stack[:LAGS] @ state["errors"] + tracker[TRACKED])
     shifts = pull - np.nan_to_num(in_use) * pull.sum()
-    return shifts, np.bincount(state["tracked"], slopes, m)[:m], level
+    return shifts, np.bincount(state["tracked"], slopes, m)[:m].astype(float), level

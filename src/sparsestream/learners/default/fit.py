@@ -45,7 +45,7 @@ class Fit:
 
     @property
     def width(self) -> int:
-        return self.memory.cross.shape[1]
+        return len(self.memory.cross[0])
 
     def absorb(self, batch: Batch, half_life: float, most_weight: float, tuning: Fields) -> None:
         cells, targets = self.memory.absorb(batch, half_life, most_weight)

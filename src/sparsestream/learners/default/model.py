@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Self
@@ -106,10 +108,16 @@ class LinearModel:
 
     def fit(self, X: Rows, y: Array, weights: Array) -> None:
         """Learn a first batch, whose order means nothing. Later rows go on as a stream."""
+        with self.batch():
+            self.learn(X, y, weights, canonical_order(X, y, weights))
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """The first rows come in no time order, so only the long memory takes them."""
         corrections = self.state.corrections.copy()
         self.state.corrections["weights"] = self.state.corrections["prior"] = [1, 0, 0]
         self.stream_start = math.inf
-        self.learn(X, y, weights, canonical_order(X, y, weights))
+        yield
         with one_blas_thread():
             self._catch_up(LONG, self.fits[LONG])
             self.refit(LONG, is_final=True)
@@ -143,7 +151,7 @@ class LinearModel:
         return Rule.of(self.state)
 
     def weight(self, name: str) -> float:
-        return sum(self.state.status[0]["weights"][PLACES[name]].tolist())  # type: ignore[no-any-return]
+        return float(sum(self.state.status[0]["weights"][PLACES[name]].tolist()))
 
     def inclusion(self) -> Array:
         """By feature: the memories' probabilities that it matters, as the mixture weighs them."""
@@ -407,7 +415,7 @@ def canonical_order(X: Rows, y: Array, weights: Array) -> Indices:
     rng, kept = np.random.default_rng(0), np.flatnonzero(weights > 0)
     order = kept[np.argsort(y[kept])]
     if (np.diff(y[order]) == 0).any():  # a random projection orders the rows of equal labels
-        direction = rng.standard_normal(X.shape[1])
+        direction: Array = rng.standard_normal(int(X.shape[1]))
         if isinstance(X, np.ndarray):
             parts = np.array_split(X, 1 + X.size // 2**20)
             keys = np.concatenate([np.vecdot(np.nan_to_num(part), direction) for part in parts])
