@@ -46,6 +46,6 @@ def load(path: str | os.PathLike[str]) -> Any:
             contents = container.read(file)
         if contents.version > 1:
             return packing.rebuild(contents)
-        if not {"Job", "SparseRegressor"} & {c["name"] for c in contents.header["classes"]}:
+        if not {"Job"} & {c["name"] for c in contents.header["classes"]}:
             return migrate(decode(contents))
     return old_storage.load(path)
