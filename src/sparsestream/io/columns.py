@@ -54,7 +54,7 @@ class Converter:
             elif kinds.get(name) != "text" and (dtype.is_numeric() or dtype == pl.Boolean):
                 typed.append(column.cast(pl.Float64))
             elif isinstance(dtype, pl.Duration):
-                typed.append(column.dt.total_seconds(fractional=True))
+                typed.append(as_seconds(column))
             elif isinstance(dtype, pl.Categorical | pl.Enum) and name not in self.numeric:
                 kinds[name] = "text"
                 done[name] = self._text(column, self.missing)
@@ -181,6 +181,10 @@ class Converter:
 def as_text(column: pl.Series) -> pl.Series:
     """Cells as unpadded text."""
     return _as_string(column).str.strip_chars()
+
+
+def as_seconds(durations: pl.Series) -> pl.Series:
+    return pl.Series(durations.name, durations.to_numpy() / np.timedelta64(1, "s"))
 
 
 def _as_string(column: pl.Series) -> pl.Series:

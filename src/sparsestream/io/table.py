@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from sparsestream.errors import InputError, option
-from sparsestream.io.columns import Converter, as_text
+from sparsestream.io.columns import Converter, as_seconds, as_text
 from sparsestream.io.dates import Times
 from sparsestream.io.files import Input, reading
 from sparsestream.io.names import Names, unnamed
@@ -258,7 +258,7 @@ class Table:
             offset = self._offsets.get(first.name)
             return Times(first, None if offset is None else np.full(len(first), offset, np.int32))
         if len(self._time) == 1 and first.dtype == pl.Duration:
-            batch = batch._replace(frame=first.dt.total_seconds(fractional=True).to_frame())
+            batch = batch._replace(frame=as_seconds(first).to_frame())
             self.decisions.date_format = NUMBER
         cells = self._time_text(batch)
         if self.decisions.date_format is None:
