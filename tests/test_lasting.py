@@ -71,7 +71,7 @@ def test_withheld_rows_are_learnt_after_the_upgrade(learner, stream, form):
 def test_describing_a_learner_changes_nothing(model, stream):
     X, y = stream
     expected = clone(model).predict_then_learn(X, y)[50:]
-    pack(model.fit(X[:50], y[:50]) if not samples(model) else model.partial_fit(X[:50], y[:50]))
+    pack(model.partial_fit(X[:50], y[:50]))
     assert_array_equal(model.predict_then_learn(X[50:], y[50:]), expected)
 
 
@@ -103,6 +103,14 @@ def test_a_column_number_out_of_range_is_refused(stream):
     description["statistics"]["order"][0] = 6
     with pytest.raises(ss.InputError, match=r"statistics\.order is out of range"):
         learners.restore(description)
+
+
+def test_a_parameter_that_was_set_in_mid_stream_is_still_refused(stream):
+    model = ss.OnlineLasso(0.1).fit(*stream).set_params(alpha=0.5)
+    later = upgraded(model)
+    assert_allclose(later.coef_, model.coef_)
+    with pytest.raises(ss.InputError, match=r"alpha cannot change from 0\.1 to 0\.5"):
+        later.partial_fit(*stream)
 
 
 def test_a_users_own_attributes_and_a_sparse_model_last(stream):

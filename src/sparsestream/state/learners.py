@@ -39,6 +39,7 @@ def describe(model: Learner) -> dict[str, Any]:
         "feature_names": None if model._names is None else list(model._names),
         "withheld": held and {"X": _describe_rows(held.X), "y": held.y, "weights": held.weights},
         "statistics": model._lasting(),
+        "learnt_with": model._changed,  # the former values of parameters that were set since
     }
 
 
@@ -75,7 +76,11 @@ def _restore(description: dict[str, Any]) -> Learner:
         places = list(model._names.values())
         is_whole = len(places) == model.n_features_in_ and places == list(range(len(places)))
         saved.require("feature_names", is_whole, "are not one for each feature")
+    former = saved.value("learnt_with", dict) if "learnt_with" in saved else {}
+    present = {key: model.get_params()[key] for key in former}
+    model.set_params(**former)
     model._state = model._resume(saved.part("statistics"))
+    model.set_params(**present)
     if "withheld" in saved:
         model._withheld = _forecast_again(model, saved.part("withheld"))
     return model

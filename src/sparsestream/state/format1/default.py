@@ -29,7 +29,6 @@ def default_statistics(model: Record) -> dict[str, Any]:
         "low": np.append(cells["low"], state["labels"][0]),
         "high": np.append(cells["high"], state["labels"][1]),
         "recent": {"X": X, "y": y, "weights": weights},
-        "seed": model["seed"].item(),
     }
 
 
