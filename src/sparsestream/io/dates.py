@@ -157,15 +157,10 @@ def read(cells: pl.Series, form: str) -> pl.Series:
     elif re.fullmatch("%[dmy](%[dmyY])+", form):
         cells = cells.str.zfill(len(form) + 2 * ("Y" in form))
     if "%q" in form:
-        place = (
-            r"^(\D*)0?{}(\D)" if form.index("%q") < form.find("%Y") else r"^(\D*\d{{4}}\D*)0?{}()$"
-        )
-        quarters = [cells.str.extract(f"({place.format(q)}.*)") for q in range(1, 5)]
-        months = [
-            quarter.str.replace(place.format(q), f"${{1}}{3 * q - 2:02}${{2}}")
-            for q, quarter in enumerate(quarters, 1)
-        ]
-        cells, form = pl.select(pl.coalesce(months)).to_series(), form.replace("%q", "%m")
+        before = r"\D*" if form.index("%q") < form.find("%Y") else r"\D*\d{4}\D*"
+        cells = cells.str.replace(rf"^({before})0?(\d+?)(\D|\d{{4}}$|$)", "${1}<${2}>${3}")
+        cells = cells.str.replace_many(["<1>", "<2>", "<3>", "<4>"], ["01", "04", "07", "10"])
+        form = form.replace("%q", "%m")
     if "V" in form:
         form = form.replace("%Y", "%G")
     if re.search("%0?[UVW]", form) and not re.search("%[aAuw]", form):

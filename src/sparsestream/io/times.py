@@ -151,6 +151,8 @@ def _most_usual(formats: list[str], seen: pl.Series) -> list[str]:
     """Choose among formats that fit the whole table, where one of them is far more usual."""
     read = {form: dates.read(seen, form).drop_nulls().dt for form in formats}
     first = read[formats[0]]
+    if "V" in formats[0] and "%y%m%d" in formats and first.iso_year().n_unique() > 1:
+        return [formats[0], "%y%m%d"]  # After 200131 comes 200201: a new year, or February 2020.
     if "%d" not in formats[0]:
         quarters = [form for form in formats if "%q" in form][:1]
         if quarters and first.year().n_unique() > 1 and first.month().n_unique() > 1:
