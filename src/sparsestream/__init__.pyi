@@ -3,7 +3,6 @@ from .errors import InputError as InputError
 from .jobs.backtest import backtest as backtest
 from .jobs.update import update as update
 from .learners.cesaro import CesaroAverage as CesaroAverage
-from .learners.default import SparseRegressor as SparseRegressor
 from .learners.exponentiated_gradient import ExponentiatedGradient as ExponentiatedGradient
 from .learners.gradient import SMIDAS as SMIDAS
 from .learners.gradient import CompositeMirrorDescent as CompositeMirrorDescent
@@ -16,5 +15,6 @@ from .learners.priming import PrimedLeastSquares as PrimedLeastSquares
 from .learners.scale_free import ScaleFreeGradient as ScaleFreeGradient
 from .learners.seqsew import SeqSEW as SeqSEW
 from .learners.sequential_ridge import SequentialRidge as SequentialRidge
+from .learners.sparse_regressor import SparseRegressor as SparseRegressor
 from .state.storage import load as load
 from .state.storage import save as save

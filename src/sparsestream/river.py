@@ -9,7 +9,7 @@ from river.base import Regressor
 from sklearn.base import clone
 
 from sparsestream.core.estimator import OnlineRegressor
-from sparsestream.learners.default import SparseRegressor
+from sparsestream.learners.sparse_regressor import SparseRegressor
 
 
 class RiverRegressor(Regressor):  # type: ignore[misc]

@@ -17,9 +17,9 @@ from sklearn.base import clone
 from sparsestream import theory
 from sparsestream.core.estimator import OnlineRegressor
 from sparsestream.experiments import Findings, Panel
-from sparsestream.learners.default import SparseRegressor
 from sparsestream.learners.mixture import Mixture
 from sparsestream.learners.priming import PrimedLeastSquares
+from sparsestream.learners.sparse_regressor import SparseRegressor
 from sparsestream.theory.adversaries import Stream
 
 Learner = OnlineRegressor[Any]

@@ -1,6 +1,5 @@
 """The default learner. ``docs/default-learner.md`` tells how its parts fit together."""
 
-from sparsestream.learners.default.estimator import SparseRegressor
 from sparsestream.learners.default.rows import suspect_cells
 
-__all__ = ["SparseRegressor", "suspect_cells"]
+__all__ = ["suspect_cells"]

@@ -11,7 +11,7 @@ from sparsestream.core.arrays import Array, Flags, Indices
 from sparsestream.core.kernel import inlined, kernel
 
 MOST_ATOMS = 3
-BLOCK = 248  # rows at a time, so that their values stay in the cache
+BLOCK = 256  # rows at a time, so that their values stay in the cache
 
 # The kinds of atom, for a cell x and a knot k. Saved models hold these numbers.
 NONE = 0  # an unused place in a term

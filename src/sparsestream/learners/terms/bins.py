@@ -23,6 +23,7 @@ class Bins(NamedTuple):
     ranges: Ranges
     sizes: Indices  # (d,) how many bins each column has, besides that of missing cells
     is_discrete: Flags  # (d,) each bin holds one value
+    has_extremes: Flags  # (d,) some cell lies outside the range
     knots: Array  # (d, WIDTH)
     means: Array  # (d, WIDTH) of the bin's cells, less the column's fill
     counts: Array  # (d, WIDTH)
@@ -40,6 +41,7 @@ def bin_columns(cells: Array, n_knots: int, shift: float) -> Bins:
     bins = Bins(
         Ranges(np.zeros(d), np.zeros(d), np.zeros(d)),
         np.zeros(d, np.int64),
+        np.zeros(d, bool),
         np.zeros(d, bool),
         np.zeros((d, WIDTH)),
         np.zeros((d, WIDTH)),
@@ -102,7 +104,9 @@ def _quantiles(ordered: Array, levels: Array, knots: Array) -> int:
         if knot < ordered[-1] and (size == 0 or knot > knots[size - 1]):
             knots[size] = knot
             size += 1
-    knots[size] = ordered[-1]
+    top = ordered[-1]
+    beyond = top + 0.02 * (top - ordered[0])
+    knots[size] = _roundest(top, beyond) if beyond > top else top
     return size + 1
 
 
@@ -116,6 +120,7 @@ def _fill(bins: Bins, cells: Array, in_order: Array, levels: Array) -> None:
             continue
         ordered = in_order[j, :present]
         low, high = believed_range(ordered)
+        bins.has_extremes[j] = low > ordered[0] or high < ordered[-1]
         fill = ordered[present // 2]
         size = _distinct(ordered, knots)
         bins.is_discrete[j] = size > 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -24,14 +24,26 @@ class TermFit:
     ranges: Ranges
     weights: Array
     intercept: float
-    spreads: Array  # of each term, on the rows that it was fitted to
+    means: Array  # of each term, on the rows that it was fitted to
+    spreads: Array
     is_clear: Flags  # the term passed a test of its own; the others are faint
 
     @classmethod
     def empty(cls) -> Self:
-        none = np.zeros(0)
-        ranges = Ranges(none.copy(), none.copy(), none.copy())
-        return cls(np.arange(0), atoms.constants(0), ranges, none, 0.0, none.copy(), none > 0)
+        low, high, fill, weights, means, spreads = (np.zeros(0) for _ in range(6))
+        ranges, terms = Ranges(low, high, fill), atoms.constants(0)
+        return cls(np.arange(0), terms, ranges, weights, 0.0, means, spreads, weights > 0)
+
+    def only(self, which: Indices) -> Self:
+        """Some of the terms, with the weights that they have here."""
+        return replace(
+            self,
+            terms=atoms.take(self.terms, which),
+            weights=self.weights[which],
+            means=self.means[which],
+            spreads=self.spreads[which],
+            is_clear=self.is_clear[which],
+        )
 
     @property
     def is_grown(self) -> Flags:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas
 
 from sparsestream.core.arrays import Array
 from sparsestream.core.kernel import kernel, vectorised
@@ -37,19 +36,9 @@ def moments_of(
     some = np.ascontiguousarray(cells[:, :: n // 64 + 1])
     shifts = np.concatenate([atoms.values_of(terms, bins.ranges, some).mean(axis=1), [0, 0]])
     roots, noise = np.sqrt(weights), weights * (residuals / units[-1]) ** 2
-    products, space = np.zeros((k + 3, k + 3), order="F"), np.empty((k + 3) * min(n, BLOCK))
-    noisy, fourth = np.zeros(k + 2), np.zeros(k + 2)
-    for first in range(0, n, BLOCK):
-        rows = slice(first, first + BLOCK)
-        block = space[: (k + 3) * len(roots[rows])].reshape(k + 3, -1)
-        atoms.evaluate(terms, bins.ranges, cells, first, block)
-        block[k : k + 2], block[-1] = others[:, rows], roots[rows]
-        _standardise(block, shifts, units, noise[rows], noisy, fourth)
-        blas.dsyrk(1 / n, block.T, beta=1.0, c=products, trans=1, overwrite_c=1)
-
-    squares, means = products.diagonal()[:-1].copy(), products[:-1, -1]
-    gram = products[:-1, :-1] + products[:-1, :-1].T
-    gram.flat[:: k + 3] = squares
+    products, noisy, fourth = _products(terms, bins, cells, others, roots, shifts, units, noise)
+    squares, means = products.diagonal()[:-1], products[-1, :-1]
+    gram = np.where(np.tri(k + 2, dtype=bool), products[:-1, :-1], products[:-1, :-1].T)
     gram -= means[:, None] * means
     least = np.concatenate([np.where(atoms.is_plain(terms), 1e-4, 0.5), [1e-9, 1e-9]])
     scales = np.maximum(np.sqrt(np.abs(gram.diagonal())), least)
@@ -60,6 +49,31 @@ def moments_of(
     local = noisy / (squares * noise.sum() + 1e-300)
     doubts = (acting * local + TUNING.trusted_rows) / (acting + TUNING.trusted_rows)
     return Moments(gram, shifts + means * units, scales * units, np.maximum(doubts, 1.0))
+
+
+def _products(
+    terms: Terms,
+    bins: Bins,
+    cells: Array,
+    others: Array,
+    roots: Array,
+    shifts: Array,
+    units: Array,
+    noise: Array,
+) -> tuple[Array, Array, Array]:
+    """The lower triangle of mean products, with the constant last, and `_standardise`'s sums."""
+    k, n = len(terms.kinds), len(roots)
+    size = -(-(k + 3) // 12) * 12  # whole tiles
+    space = np.zeros(size * min(n, BLOCK) + 8)
+    space = space[-space.ctypes.data // 8 % 8 :]  # so that no load straddles two cache lines
+    products, noisy, fourth = np.zeros((size, size)), np.zeros(k + 2), np.zeros(k + 2)
+    for first in range(0, n, BLOCK):
+        rows = slice(first, first + BLOCK)
+        block = space[: size * len(roots[rows])].reshape(size, -1)
+        atoms.evaluate(terms, bins.ranges, cells, first, block)
+        block[k : k + 2], block[k + 2] = others[:, rows], roots[rows]
+        _add_block(block, shifts, units, noise[rows], products, noisy, fourth)
+    return products[: k + 3, : k + 3] / n, noisy, fourth
 
 
 def _usual_sizes(terms: Terms, bins: Bins) -> Array:
@@ -76,7 +90,7 @@ def _usual_sizes(terms: Terms, bins: Bins) -> Array:
 
 
 @vectorised
-def _standardise_one(
+def _standardise(
     values: Array, shift: float, scale: float, roots: Array, noise: Array
 ) -> tuple[float, float]:
     noisy = fourth = 0.0
@@ -88,11 +102,36 @@ def _standardise_one(
     return noisy, fourth
 
 
+@vectorised
+def _add_tile(block: Array, s: int, t: int, products: Array) -> None:
+    """Four rows times three, in registers: twice BLAS's speed where BLAS lacks the widest ones."""
+    a, b, c, d = block[s], block[s + 1], block[s + 2], block[s + 3]
+    u, v, w = block[t], block[t + 1], block[t + 2]
+    au = av = aw = bu = bv = bw = cu = cv = cw = du = dv = dw = 0.0
+    for i in range(a.size):
+        au, av, aw = au + a[i] * u[i], av + a[i] * v[i], aw + a[i] * w[i]
+        bu, bv, bw = bu + b[i] * u[i], bv + b[i] * v[i], bw + b[i] * w[i]
+        cu, cv, cw = cu + c[i] * u[i], cv + c[i] * v[i], cw + c[i] * w[i]
+        du, dv, dw = du + d[i] * u[i], dv + d[i] * v[i], dw + d[i] * w[i]
+    sums = au, av, aw, bu, bv, bw, cu, cv, cw, du, dv, dw
+    for place in range(12):
+        products[s + place // 3, t + place % 3] += sums[place]
+
+
 @kernel
-def _standardise(
-    block: Array, shifts: Array, units: Array, noise: Array, noisy: Array, fourth: Array
+def _add_block(
+    block: Array,
+    shifts: Array,
+    units: Array,
+    noise: Array,
+    products: Array,
+    noisy: Array,
+    fourth: Array,
 ) -> None:
     for t in range(shifts.size):
-        sums = _standardise_one(block[t], shifts[t], 1 / units[t], block[-1], noise)
+        sums = _standardise(block[t], shifts[t], 1 / units[t], block[shifts.size], noise)
         noisy[t] += sums[0]
         fourth[t] += sums[1]
+    for s in range(0, shifts.size + 1, 4):
+        for t in range(0, s + 4, 3):
+            _add_tile(block, s, t, products)

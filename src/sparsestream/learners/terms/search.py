@@ -83,33 +83,43 @@ class Search:
     def features(self) -> Indices:
         return atoms.columns_of(self.terms)
 
+    def adopt(self, fit: TermFit) -> None:
+        """Go on from a fit's grown terms, as candidates for the next round."""
+        fit = fit.only(np.flatnonzero(fit.is_grown))
+        self.terms = atoms.renumber(fit.terms, fit.features)
+        self.lean = Fitted(np.zeros(len(fit.weights) + 1), np.zeros(len(fit.weights) + 1))
+        self.full = Fitted(np.append(fit.weights, 0.0), np.append(np.abs(fit.weights), 0.0))
+        self.importance = np.abs(fit.weights) * fit.spreads
+
     def improve(self, table: Table, most_terms: int | None = None) -> TermFit:
         """Run one round."""
         rng, (d, n) = np.random.default_rng([self.seed, self.rounds]), table.cells.shape
         self.rounds += 1
         most_terms = most_terms or TUNING.most_terms
         bins = bin_columns(table.cells, min(TUNING.knots, max(n // 5, 1)), rng.random())
-        weights, ends = table.weights / table.weights.mean(), believed_range(np.sort(table.y))
+        held = self.terms._replace(columns=table.features.searchsorted(self.terms.columns))
+        is_used = np.zeros(d, bool)
+        is_used[atoms.columns_of(held)] = True
+        ends = believed_range(np.sort(table.y))
+        weights = table.weights * _is_believed(table, ends, bins, is_used)
+        if not (d and ends[0] < ends[1] and weights.any()):
+            return TermFit.empty()
+        weights /= weights.mean()
         others = np.clip([table.context, table.y], *ends)
         centres = others @ weights / n
         others -= centres[:, None]
-        if not d or ends[0] == ends[1]:
-            return TermFit.empty()
 
-        held = self.terms._replace(columns=table.features.searchsorted(self.terms.columns))
-        residuals = self._residuals(held, bins.ranges, table, others, weights)
-        is_used = np.zeros(d, bool)
-        is_used[atoms.columns_of(held)] = True
+        lean_residuals, residuals = self._residuals(held, bins.ranges, table, others, weights)
         parents = proposals.choose_parents(held, self.importance, bins, rng)
         count = min(TUNING.candidates, most_terms // 2, n) // (
             2 if atoms.is_plain(held).all() else 1
         )
         new = proposals.propose(parents, bins, table.cells, residuals, weights, is_used, count)
         terms = _pool(held, new, bins)
-        moments = moments_of(terms, bins, table.cells, others, weights, residuals)
+        moments = moments_of(terms, bins, table.cells, others, weights, lean_residuals)
 
         # A penalty is the noise variance, over the count of rows, over the prior variance.
-        noise = residuals**2 @ weights / n**2 / moments.scales[-1] ** 2
+        noise = lean_residuals**2 @ weights / n**2 / moments.scales[-1] ** 2
         units = moments.scales[-1] / moments.scales[:-1]
         n_lean = np.count_nonzero(self.lean.priors[:-1])
         lean_priors = self.lean.priors[:n_lean] / units[:n_lean]
@@ -142,6 +152,7 @@ class Search:
             Ranges(*(part[used] for part in bins.ranges)),
             blend[shown],
             intercept,
+            moments.means[kept[shown]],
             spreads[shown],
             is_lean[kept[shown]],
         )
@@ -151,20 +162,29 @@ class Search:
 
     def _residuals(
         self, held: Terms, ranges: Ranges, table: Table, others: Array, weights: Array
-    ) -> Array:
-        """The blend's residuals, after the new rows have judged the two fits."""
+    ) -> tuple[Array, Array]:
+        """The lean fit's residuals, and the blend's once the new rows have judged the two fits."""
 
-        def fitted(coefs: Array, rows: slice) -> Array:
-            cells = np.ascontiguousarray(table.cells[:, rows])
-            sums: Array = atoms.weighted_sum(held, ranges, cells, coefs[:-1])
-            return sums + coefs[-1] * others[0, rows]  # type: ignore[no-any-return]
+        def fitted(coefs: Array) -> Array:
+            some = np.flatnonzero(coefs[:-1])
+            sums = atoms.weighted_sum(atoms.take(held, some), ranges, table.cells, coefs[some])
+            sums += coefs[-1] * others[0]
+            return sums - sums @ weights / len(weights)  # type: ignore[no-any-return]
 
-        new, departure = slice(table.n_seen, None), self.full.weights - self.lean.weights
-        if len(weights[new]) > 1 and departure.any():
-            errors = others[1, new] - fitted(self.lean.weights, new)
-            self.trial.add(errors, fitted(departure, new), weights[new])
-        residuals: Array = others[1] - fitted(self._blend(), slice(None))
-        return residuals - residuals @ weights / len(weights)
+        errors, new = others[1] - fitted(self.lean.weights), slice(table.n_seen, None)
+        departures = fitted(self.full.weights - self.lean.weights)
+        if np.count_nonzero(weights[new]) > 1 and departures.any():
+            self.trial.add(errors[new], departures[new], weights[new])
+        return errors, errors - self.trial.share() * departures
+
+
+def _is_believed(table: Table, ends: tuple[float, float], bins: Bins, is_used: Flags) -> Flags:
+    """The rows with no lone extreme. Cut to its range, one would make a line look bent."""
+    is_believed: Flags = (table.y >= ends[0]) & (table.y <= ends[1])
+    for j in np.flatnonzero(is_used & bins.has_extremes):
+        cells = table.cells[j]
+        is_believed &= ~((cells < bins.ranges.low[j]) | (cells > bins.ranges.high[j]))
+    return is_believed
 
 
 def _pool(held: Terms, new: Terms, bins: Bins) -> Terms:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from sparsestream.core.arrays import Array, Flags, Indices
-from sparsestream.core.kernel import inlined, kernel
+from sparsestream.core.kernel import inlined, kernel, vectorised
 from sparsestream.core.operators import add_scaled
 from sparsestream.learners.terms import atoms
 from sparsestream.learners.terms.atoms import Terms
@@ -107,7 +107,7 @@ def _sweep_first(gram: Array, penalties: Array) -> Array:
     return swept
 
 
-@inlined
+@vectorised
 def _flip(pool: _Pool, t: int, penalty: float) -> None:
     """Sweep a term in with the given penalty, or out."""
     swept, row, entering = pool.swept, pool.scratch, not pool.is_in[t]
@@ -144,7 +144,7 @@ def _price(pool: _Pool, rules: _Rules, t: int) -> float:
     return price
 
 
-@kernel
+@vectorised
 def _judge(pool: _Pool, rules: _Rules, t: int, noise: float) -> tuple[float, float]:
     """What the term gains beyond its price, given the others that are in, and its best penalty."""
     square, cross = pool.swept[t, t], pool.swept[-1, t]
@@ -162,6 +162,13 @@ def _judge(pool: _Pool, rules: _Rules, t: int, noise: float) -> tuple[float, flo
 def _choose(pool: _Pool, rules: _Rules) -> float:
     """Lines go first, so that no term is taken for what a line explains."""
     count, noise = len(pool.is_in), 1.0
+    for t in range(count):  # a line that is shrunk too much would leave work for a term
+        if pool.is_in[t] and pool.degrees[t] == 0:
+            noise = max(pool.swept[-1, -1], _LEAST_NOISE) / rules.n_rows
+            _, penalty = _judge(pool, rules, t, noise)
+            if penalty < 0.25 * pool.penalties[t]:
+                _flip(pool, t, penalty)
+                _flip(pool, t, penalty)
     for most_atoms in (0, atoms.MOST_ATOMS):
         for _ in range(count + 20):
             noise = max(pool.swept[-1, -1], _LEAST_NOISE) / rules.n_rows

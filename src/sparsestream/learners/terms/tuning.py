@@ -11,6 +11,9 @@ class Tuning(NamedTuple):
     parents: int = 40
     candidates: int = 100
     most_terms: int = 200
+    most_wide_terms: int = 60
+    watched: tuple[int, int] = (16, 48)  # the fewest and the most features kept of wide rows
+    half_lives_kept: float = 6.0
 
     # What a clear term must gain, in noise variances.
     price: float = 6.0
@@ -33,8 +36,12 @@ class Tuning(NamedTuple):
 
     # When rounds come.
     first_round: int = 30  # rows
-    growth: float = 0.15  # of the rows between rounds, on narrow rows while terms are found
-    batch_growth: float = 0.4
+    growth: float = 0.12  # of the rows between rounds, on narrow rows while terms are found
+    batch_growth: float = 0.3
+    slow_width: float = 40.0  # rows of this many cells have twice that growth
+    patience: float = 6.0  # and so do rounds after this many idle ones
+    most_growth: float = 3.0
+    least_strength: float = 0.25  # the terms pay while the linear learner's weight on them is more
 
 
 TUNING = Tuning()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable
-from copy import deepcopy
 from numbers import Integral
 from typing import Any, Self
 
@@ -19,16 +18,20 @@ from sparsestream.core.parameters import check_number
 from sparsestream.core.random import new_seed
 from sparsestream.core.steps import Block
 from sparsestream.errors import InputError, suggestion
+from sparsestream.learners.default import lasting as linear_lasting
 from sparsestream.learners.default import rows
-from sparsestream.learners.default.lasting import resume, statistics
 from sparsestream.learners.default.model import LinearModel
-from sparsestream.learners.default.rule import Rule
 from sparsestream.learners.default.sparse_model import SparseModel, choose
+from sparsestream.learners.terms import lasting as terms_lasting
+from sparsestream.learners.terms import reading
+from sparsestream.learners.terms.grower import Grower
+from sparsestream.learners.terms.model import GrownModel, GrownRule
+from sparsestream.learners.terms.reading import Curve, GrownTerms
 
 _FEW_ROWS = 32  # are forecast one by one, sooner than the mixture is folded into one rule
 
 
-class SparseRegressor(OnlineRegressor[LinearModel]):
+class SparseRegressor(OnlineRegressor[GrownModel]):
     """Sparse online regression with nothing to tune.
 
     It mixes, by their past errors, exponential weights over supports, ridge and primed ridge, on
@@ -36,11 +39,16 @@ class SparseRegressor(OnlineRegressor[LinearModel]):
     units, missing cells (NaN) and lone extremes are handled inside. Its accuracy is measured, not
     proved: `Mixture.guarded` adds a worst-case bound.
 
+    Where straight lines are not enough, it grows terms: hinges, steps, indicators and their
+    products, such as ``max(temp - 22, 0) * hour=18``.
+
     `fit` is a batch fit, in which the order of the rows plays no part, unless ``half_life`` is a
     number. Every other method takes the rows as a stream.
 
     Parameters
     ----------
+    terms : "auto" or None, default="auto"
+        None keeps the model linear in the given features.
     half_life : "auto", float or None, default="auto"
         The number of rows after which a row counts half. "auto" keeps long and short memories and
         lets the stream choose; None keeps the long one alone.
@@ -56,8 +64,10 @@ class SparseRegressor(OnlineRegressor[LinearModel]):
     coef_, intercept_
         The present forecast rule in the user's units, corrections included. It may be dense: select
         features by ``inclusion_``.
+    terms_ : dict of name to weight
+        The grown terms, the most important first. They are added to that rule.
     inclusion_ : array of shape (n_features,)
-        The probability that each feature matters now.
+        The probability that each feature matters now, alone or through a clear term.
 
     Examples
     --------
@@ -78,11 +88,13 @@ class SparseRegressor(OnlineRegressor[LinearModel]):
     def __init__(
         self,
         *,
+        terms: str | None = "auto",
         half_life: float | str | None = "auto",
         always_include: Iterable[Hashable] | None = None,
         max_memory: float = 1e9,
         random_state: int | None = 0,
     ) -> None:
+        self.terms = terms
         self.half_life = half_life
         self.always_include = always_include
         self.max_memory = max_memory
@@ -90,16 +102,23 @@ class SparseRegressor(OnlineRegressor[LinearModel]):
 
     @property
     def coef_(self) -> Array:
-        rule = self._fitted_state.rule()
-        return rule.by_feature(rule.coef)
+        return reading.line(self._fitted_state)[0]
 
     @property
     def intercept_(self) -> float:
-        return self._fitted_state.rule().intercept
+        return reading.line(self._fitted_state)[1]
+
+    @property
+    def terms_(self) -> dict[str, float]:
+        grown = self.grown_terms()
+        return dict(zip(grown.names, grown.weights.tolist(), strict=True))
 
     @property
     def inclusion_(self) -> Array:
-        return self._fitted_state.inclusion()
+        model = self._fitted_state
+        inclusion = model.by_feature(model.linear.inclusion())
+        inclusion[reading.clear_features(model)] = 1.0
+        return inclusion
 
     @property
     def feature_importances_(self) -> Array:
@@ -109,21 +128,43 @@ class SparseRegressor(OnlineRegressor[LinearModel]):
     def get_support(self, indices: bool = False) -> Flags | Indices:
         """The features that matter, as a mask or as column numbers.
 
-        They are those that more likely matter than not, and any other that is clearly needed. Of a
-        group of near copies that matters, they hold one.
+        They are those that more likely matter than not, those of the clear terms, and any other
+        that is clearly needed. Of a group of near copies that matters, they hold one.
         """
-        mask = np.zeros(len(self.inclusion_), bool)
-        mask[choose(self._state)[0]] = mask[self._state.forced] = True
+        model = self._fitted_state
+        mask = np.zeros(self.n_features_in_ + (model.column >= 0), bool)
+        mask[choose(model.linear)[0]] = mask[model.linear.forced] = True
+        mask = model.by_feature(mask)
+        mask[reading.clear_features(model)] = True
         return np.flatnonzero(mask) if indices else mask
 
     def sparse_model(self, max_features: int | None = None) -> SparseModel:
-        """A least-squares refit on the features of `get_support`, the most probable first."""
+        """A least-squares refit without terms, on the features whose lines matter most."""
         check_number("max_features", max_features, at_least=0, whole=True, also=(None,))
-        support, weights, intercept = choose(self._fitted_state, max_features)
+        support, weights, intercept = reading.least_squares(self._fitted_state, max_features)
         coef = np.zeros(self.n_features_in_)
         coef[support] = weights
         names = self.feature_names_in_[support].tolist() if self._names else None
         return SparseModel(coef, intercept, support, names)
+
+    def grown_terms(self) -> GrownTerms:
+        """The present terms, to read or to give to another learner. Later rows leave them alone."""
+        model, names = self._fitted_state, list(self._names) if self._names else None
+        return reading.grown_terms(model, names, self.n_features_in_)
+
+    def curve(self, feature: Hashable, points: int = 50) -> Curve:
+        """The mean effect of one feature, given by name or column number, over its learnt range.
+
+        It is the partial dependence: the mean forecast when the feature is set to each value, less
+        the mean of that over the feature's own values. A feature with up to ``points`` values is
+        set to each of them.
+        """
+        check_number("points", points, at_least=2, whole=True)
+        model, names = self._fitted_state, self._names or {}
+        column = names.get(feature, feature)
+        if not (isinstance(column, Integral) and 0 <= int(column) < self.n_features_in_):
+            raise InputError(f"The model has no feature {feature!r}.{suggestion(feature, names)}")
+        return reading.curve(model, int(column), points)
 
     def predict(self, X: Any) -> Array:
         """Forecast each row as if it were the next one. Columns never learnt are ignored."""
@@ -149,18 +190,20 @@ class SparseRegressor(OnlineRegressor[LinearModel]):
     def explain(self, x: Any) -> dict[Hashable, float]:
         """The parts of one row's forecast, which sum to ``predict_one(x)``.
 
-        ``"(base)"`` is the forecast for a row of mean values. Each feature with an effect follows,
-        by name or column number and the largest first: its coefficient times its departure from its
-        mean. ``"(corrections)"`` is what recent errors add, and ``"(clipping)"`` what it takes to
-        keep the forecast from being negative while no label has been.
+        ``"(base)"`` is the forecast for mean values. Each term, and each feature with an effect,
+        follows by name or column number and the largest first: its weight times its departure from
+        its mean. ``"(corrections)"`` is what recent errors add, and ``"(clipping)"`` what it takes
+        to keep the forecast from being negative while no label has been.
         """
-        rule = self._fitted_state.rule()
-        base, parts, corrections, clipping = rule.explain(self._known_part(self._read_one(x)))
+        model, row = self._fitted_state, self._known_part(self._read_one(x))
+        (base, parts, corrections, clipping), term_parts = reading.explain(model, row)
         moved = np.flatnonzero(parts)
-        moved = moved[np.argsort(-np.abs(parts[moved]), stable=True)]
-        keys = self.feature_names_in_[moved] if self._names else moved
+        keys = (self.feature_names_in_[moved] if self._names else moved).tolist()
+        keys += self.grown_terms().names if len(term_parts) else []
+        parts = np.append(parts[moved], term_parts)
         result: dict[Hashable, float] = {"(base)": 0.0}
-        result |= zip(keys.tolist(), parts[moved].tolist(), strict=True)
+        for place in np.argsort(-np.abs(parts), stable=True).tolist():
+            result[keys[place]] = result.get(keys[place], 0.0) + float(parts[place])
         for name, value in (("base", base), ("corrections", corrections), ("clipping", clipping)):
             result[f"({name})"] = result.get(f"({name})", 0.0) + value
         return result
@@ -171,7 +214,7 @@ class SparseRegressor(OnlineRegressor[LinearModel]):
 
     @classmethod
     def _examples(cls) -> list[Self]:
-        return [cls(), cls(half_life=30, always_include=[0])]
+        return [cls(), cls(half_life=30, always_include=[0]), cls(terms=None)]
 
     def _read(self, X: Any) -> Features:
         features = super()._read(X)
@@ -183,20 +226,27 @@ class SparseRegressor(OnlineRegressor[LinearModel]):
                     raise InputError(f"always_include has {key!r}, but X does not.{hint}")
         return features
 
-    def _init(self, n_features: int) -> LinearModel:
+    def _init(self, n_features: int) -> GrownModel:
+        model = self._start(n_features)
+        model.linear.forced = self._forced(n_features)
+        return model
+
+    def _start(self, n_columns: int) -> GrownModel:
+        if not (self.terms is None or (isinstance(self.terms, str) and self.terms == "auto")):
+            raise InputError(f'terms must be "auto" or None, not {self.terms!r}.')
         check_number("half_life", self.half_life, at_least=2, also=("auto", None))
         check_number("max_memory", self.max_memory, at_least=1e6)
         check_number("random_state", self.random_state, at_least=0, whole=True, also=(None,))
         half_life = None if self.half_life == "auto" else float(self.half_life or math.inf)
-        model = LinearModel.start(
-            n_features, half_life, self.max_memory, new_seed(self.random_state)
-        )
-        model.forced = self._forced(n_features)
-        return model
+        seed = new_seed(self.random_state)
+        grower = Grower.start(half_life or math.inf, self.max_memory, int(seed[0] >> 1))
+        linear = LinearModel.start(n_columns, half_life, self.max_memory, seed)
+        return GrownModel(linear, grower if self.terms else None)
 
-    def _grow(self, zero_past: Flags) -> LinearModel:
+    def _grow(self, zero_past: Flags) -> GrownModel:
+        forced = self._forced(self.n_features_in_ + len(zero_past))
         self._state.add_features(zero_past)
-        self._state.force(self._forced(self.n_features_in_ + len(zero_past)))
+        self._state.force(forced)
         return self._state
 
     def _run(self, block: Block) -> None:
@@ -211,15 +261,27 @@ class SparseRegressor(OnlineRegressor[LinearModel]):
         else:
             self._run(block)
 
-    def _freeze(self) -> Rule:
-        return deepcopy(self._state.rule())
+    def _freeze(self) -> GrownRule:
+        return self._state.freeze()
 
     def _lasting(self) -> dict[str, Any]:
-        return statistics(self._state)
+        model = self._state
+        terms = terms_lasting.statistics(model.grower) if model.grower else None
+        return linear_lasting.statistics(model.linear) | {"terms": terms}
 
-    def _resume(self, lasting: Lasting) -> LinearModel:
-        model = self._init(self.n_features_in_)
-        resume(model, lasting)
+    def _resume(self, lasting: Lasting) -> GrownModel:
+        model = self._start(self.n_features_in_ + ("offset" in lasting))
+        forced = self._forced(self.n_features_in_)
+        if "offset" in lasting:
+            lasting.require("terms", "terms" in lasting and bool(model.grower), "is missing")
+            forced += forced >= lasting.count("offset")
+        model.linear.forced = forced
+        linear_lasting.resume(model.linear, lasting)
+        if model.grower and "terms" in lasting:
+            terms_lasting.resume(model.grower, lasting.part("terms"), self.n_features_in_)
+            lasting.require(
+                "offset", model.column >= 0 or not len(model.part.weights), "is missing"
+            )
         return model
 
     def _wanted(self) -> Iterable[Hashable]:
