@@ -198,7 +198,7 @@ class SparseRegressor(OnlineRegressor[GrownModel]):
         model, row = self._fitted_state, self._known_part(self._read_one(x))
         (base, parts, corrections, clipping), term_parts = reading.explain(model, row)
         moved = np.flatnonzero(parts)
-        keys = (self.feature_names_in_[moved] if self._names else moved).tolist()
+        keys: list[Any] = (self.feature_names_in_[moved] if self._names else moved).tolist()
         keys += self.grown_terms().names if len(term_parts) else []
         parts = np.append(parts[moved], term_parts)
         result: dict[Hashable, float] = {"(base)": 0.0}
@@ -239,7 +239,7 @@ class SparseRegressor(OnlineRegressor[GrownModel]):
         check_number("random_state", self.random_state, at_least=0, whole=True, also=(None,))
         half_life = None if self.half_life == "auto" else float(self.half_life or math.inf)
         seed = new_seed(self.random_state)
-        grower = Grower.start(half_life or math.inf, self.max_memory, int(seed[0] >> 1))
+        grower = Grower.start(half_life, self.max_memory, int(seed[0] >> 1))
         linear = LinearModel.start(n_columns, half_life, self.max_memory, seed)
         return GrownModel(linear, grower if self.terms else None)
 

@@ -24,7 +24,7 @@ _BYTES_PER_CELL = 128  # in the sample, and in the copies that a round makes
 class Grower:
     search: Search
     sample: Sample
-    half_life: float  # of a row's weight in the search; it may be infinite
+    half_life: float | None  # of a row's weight; None makes it grow with the stream
     part: TermFit = field(default_factory=TermFit.empty)  # what the linear learner is given
     n_rows: int = 0
     searched: int = 0  # the count of rows at the last round
@@ -32,11 +32,11 @@ class Grower:
     idle: int = 0  # rounds in a row without terms that pay
 
     @classmethod
-    def start(cls, half_life: float, max_memory: float, seed: int) -> Self:
+    def start(cls, half_life: float | None, max_memory: float, seed: int) -> Self:
         most_cells = int(min(MOST_CELLS, max_memory / 2 / _BYTES_PER_CELL))
         return cls(Search(seed), Sample(most_cells), half_life)
 
-    def advance(self, inclusion: Callable[[], Array], pays: bool, growth: float) -> None:
+    def advance(self, inclusion: Callable[[], Array], pays: bool, is_batch: bool) -> None:
         """Run a round, and plan the next one.
 
         ``inclusion`` ranks the features of wide rows, and ``pays`` tells whether the linear learner
@@ -47,7 +47,7 @@ class Grower:
         n_new = len(kept.y) - kept.numbers.searchsorted(self.searched)
         is_wide = sample.watched is not None or sample.n_too_wide > n_new
         if len(kept.y) >= TUNING.first_round // 2:
-            table = self._table(kept)
+            table = self._table(kept, is_batch)
             fit = self.search.improve(table, TUNING.most_wide_terms if is_wide else None)
             self.part = _beyond_lines(fit, table, kept.given)
         self.idle = 0 if pays and len(self.part.weights) else self.idle + 1
@@ -55,13 +55,14 @@ class Grower:
             kept = self._watch(kept, inclusion())
 
         width = NARROW if is_wide else len(kept.values) / max(len(kept.y), 1)
+        growth = TUNING.batch_growth if is_batch else TUNING.growth
         growth *= (1 + width / TUNING.slow_width) * (1 + (self.idle / TUNING.patience) ** 2)
-        horizon = max(TUNING.half_lives_kept * self.half_life, 256)
+        horizon = max(TUNING.half_lives_kept * (self.half_life or math.inf), 256)
         wait = math.ceil(min(growth, TUNING.most_growth) * min(n, horizon))
         self.searched, self.due = n, n + wait
         sample.thin(kept, n - horizon, min(n, horizon) + wait)
 
-    def _table(self, kept: Kept) -> Table:
+    def _table(self, kept: Kept, is_batch: bool) -> Table:
         """The features that are not zero most often, up to `NARROW`, and those in use."""
         n = len(kept.y)
         counts = np.bincount(kept.features)
@@ -69,7 +70,8 @@ class Grower:
         most = min(NARROW, 4 * self.sample.most_cells // n)
         common = common[np.argsort(-counts[common], stable=True)[:most]]
         features = np.union1d(common, self.search.features)
-        ages = (kept.numbers[-1] - kept.numbers) / self.half_life
+        rate = 0.0 if is_batch else TUNING.oldest_halvings / self.n_rows
+        ages = (kept.numbers[-1] - kept.numbers) * (1 / self.half_life if self.half_life else rate)
         return Table(
             features,
             self.sample.cells(kept, features),

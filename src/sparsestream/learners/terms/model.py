@@ -107,11 +107,11 @@ class GrownModel:
         steps = np.column_stack([order, ~order]).ravel()
         block = Block(X, y, weights, steps, np.zeros((1, RECORD_SIZE)), np.empty(len(y)))
         with self.linear.batch():
-            self.run(block, TUNING.batch_growth)
+            self.run(block, is_batch=True)
             if self.grower and self.grower.n_rows >= TUNING.first_round:
-                self._advance(self.grower, TUNING.growth)
+                self._advance(self.grower, is_batch=True)
 
-    def run(self, block: Block, growth: float = TUNING.growth) -> None:
+    def run(self, block: Block, is_batch: bool = False) -> None:
         """Take the steps in stretches, within each of which the terms stay as they are."""
         grower, steps, position = self.grower, block.steps, 0
         if grower is None:
@@ -123,7 +123,7 @@ class GrownModel:
         is_forecast = np.zeros(len(block.y) * (position < len(steps)), bool)
         while True:
             if grower.n_rows >= grower.due:
-                self._advance(grower, growth)
+                self._advance(grower, is_batch)
             if position == len(steps):
                 return
             ahead = steps[position : position + _stretch(block.X)]
@@ -185,10 +185,10 @@ class GrownModel:
         self.linear.run(block._replace(X=with_column(block.X, self.column, given)))
         return given
 
-    def _advance(self, grower: Grower, growth: float) -> None:
+    def _advance(self, grower: Grower, is_batch: bool) -> None:
         pays = not len(grower.part.weights) or self.rule().strength > TUNING.least_strength
         with one_blas_thread():
-            grower.advance(lambda: self.by_feature(self.linear.inclusion()), pays, growth)
+            grower.advance(lambda: self.by_feature(self.linear.inclusion()), pays, is_batch)
         if self.column < 0 and len(grower.part.weights):
             column = len(self.linear.state.screen.places)
             self.linear.add_features(np.ones(1, bool))

@@ -110,6 +110,9 @@ class Search:
         others -= centres[:, None]
 
         lean_residuals, residuals = self._residuals(held, bins.ranges, table, others, weights)
+        limit = TUNING.largest_residual**2 * (lean_residuals**2 @ weights / n) + 1e-300
+        weights *= limit / np.maximum(lean_residuals**2, limit)
+        weights /= weights.mean()
         parents = proposals.choose_parents(held, self.importance, bins, rng)
         count = min(TUNING.candidates, most_terms // 2, n) // (
             2 if atoms.is_plain(held).all() else 1
@@ -124,6 +127,7 @@ class Search:
         n_lean = np.count_nonzero(self.lean.priors[:-1])
         lean_priors = self.lean.priors[:n_lean] / units[:n_lean]
         penalties = np.clip(noise / lean_priors**2, LEAST_PENALTY, 1e6)
+        penalties[atoms.is_plain(terms)[:n_lean]] = max(noise / TUNING.widest_prior, LEAST_PENALTY)
         choice = selection.choose(terms, moments, penalties, n, d)
         lean = _solve(moments, np.flatnonzero(choice.is_in), choice.penalties[choice.is_in], choice)
         priors = np.zeros(len(units))
@@ -141,7 +145,7 @@ class Search:
         self.importance = np.abs(self.full.weights[:-1]) * spreads
 
         blend = self._blend()[:-1]
-        intercept = float(centres[1] - blend @ moments.means[kept])
+        intercept = float(centres[1] + moments.means[-1] - blend @ moments.means[kept])
         shown = np.flatnonzero(blend)
         shown = shown[np.argsort(-np.abs(blend * spreads)[shown])]
         terms = atoms.take(terms, shown)

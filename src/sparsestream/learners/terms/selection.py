@@ -160,21 +160,18 @@ def _judge(pool: _Pool, rules: _Rules, t: int, noise: float) -> tuple[float, flo
 
 @kernel
 def _choose(pool: _Pool, rules: _Rules) -> float:
-    """Lines go first, so that no term is taken for what a line explains."""
+    """Lines go first, unshrunk, so that no term is taken or kept for what a line explains."""
     count, noise = len(pool.is_in), 1.0
-    for t in range(count):  # a line that is shrunk too much would leave work for a term
-        if pool.is_in[t] and pool.degrees[t] == 0:
-            noise = max(pool.swept[-1, -1], _LEAST_NOISE) / rules.n_rows
-            _, penalty = _judge(pool, rules, t, noise)
-            if penalty < 0.25 * pool.penalties[t]:
-                _flip(pool, t, penalty)
-                _flip(pool, t, penalty)
+    least = max(pool.swept[-1, -1] / rules.n_rows / rules.widest_prior, 1e-6)
+    for t in range(count):
+        if pool.degrees[t] == 0 and not pool.is_in[t] and pool.uses[pool.columns[t, 0]]:
+            _flip(pool, t, least)
     for most_atoms in (0, atoms.MOST_ATOMS):
         for _ in range(count + 20):
             noise = max(pool.swept[-1, -1], _LEAST_NOISE) / rules.n_rows
             best, most, best_penalty = -1, 0.0, 0.0
             for t in range(count):
-                if pool.degrees[t] <= most_atoms:
+                if pool.degrees[t] <= most_atoms or pool.is_in[t]:
                     profit, penalty = _judge(pool, rules, t, noise)
                     urge = -1e6 * profit if pool.is_in[t] else profit - 0.5  # drops come first
                     if urge > most:

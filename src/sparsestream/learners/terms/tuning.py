@@ -34,6 +34,10 @@ class Tuning(NamedTuple):
     least_faint_gain: float = 0.005  # the share of the loss on new rows that faint terms must save
     fading: float = 0.8  # of that evidence, at each round
 
+    # The rows' weights.
+    largest_residual: float = 4.0  # deviations; no row gains a term more than its square
+    oldest_halvings: float = 1.5  # how often a stream's first row has had its weight halved
+
     # When rounds come.
     first_round: int = 30  # rows
     growth: float = 0.12  # of the rows between rounds, on narrow rows while terms are found
