@@ -121,7 +121,10 @@ def recent_rows(state: RowState, first: int) -> Batch:
 
 
 def suspect_cells(records: Array) -> tuple[Indices, Indices]:
-    """By record: a column that was absurd, and the missing one that matters most; -1 if none."""
+    """By record: a column that was absurd, and the missing one that matters most; -1 if none.
+
+    The offset is never named, and is not counted in the columns' numbers.
+    """
     return records[:, _ABSURD].astype(np.int64), records[:, _MISSING].astype(np.int64)
 
 
@@ -146,16 +149,18 @@ def _doubt(state: RowState, x: Array, variance: float, record: Array) -> float:
     """Name the suspect cells in the record, and return the variance that stand-ins add."""
     tuning, n_rows = state.tuning[0], state.status[0].n_rows
     added, largest = 0.0, tuning.matters * variance
+    offset, columns = state.status[0].offset, state.screen.columns
     for j in range(x.size):
-        if cells.is_usable(state.cells, j, x[j], tuning.cell_reach):
+        if j == offset or cells.is_usable(state.cells, j, x[j], tuning.cell_reach):
             continue
+        feature = columns[j] - (offset >= 0 and columns[j] > columns[offset])
         unknown = _slope(state, j) ** 2 * state.cells.columns[j].variance
         if cells.is_absurd(state.cells, j, x[j], tuning.cell_reach, n_rows):
-            record[_ABSURD], added = state.screen.columns[j], added + variance + unknown
+            record[_ABSURD], added = feature, added + variance + unknown
         elif math.isnan(x[j]):
             added += unknown * cells.unexplained_share(state.cells, x, j)
             if unknown > largest:
-                record[_MISSING], largest = state.screen.columns[j], unknown
+                record[_MISSING], largest = feature, unknown
     return added
 
 
