@@ -23,14 +23,29 @@ class Pool(NamedTuple):
     labels: Array  # (rows,)
     known: Array  # (rows, k)
     past: Array  # (rows, p)
-    holidays: Flags  # (rows,)
+    holidays: Flags | None  # (rows,)
+    firsts: Indices  # (rows,) the first row of each one's series
     seasons: tuple[int, ...]
     seconds: float | None
+    crowd: int  # roughly how many series there were at the origins; 1 only if there was one
 
     @property
-    def firsts(self) -> Indices:
-        """For each row, the first row of its series."""
-        return np.repeat(self.starts[:-1], np.diff(self.starts))
+    def season(self) -> int:
+        return self.seasons[0] if self.seasons else 1
+
+    @property
+    def span(self) -> int:
+        """The unit of windows and memories, in rows."""
+        return max(self.season, 4)
+
+    @property
+    def is_dense(self) -> bool:
+        return is_dense(self.seasons)
+
+
+def is_dense(seasons: tuple[int, ...]) -> bool:
+    """Whether a long season lies within another, as the hours of a day do within a week."""
+    return len(seasons) > 1 and seasons[0] >= 12
 
 
 class Cases(NamedTuple):
@@ -39,6 +54,10 @@ class Cases(NamedTuple):
     labelled: Flags  # the others are there only because they were asked for, and change nothing
     steps: Indices
     stride: int  # rows between a series' cases
+
+    def now(self, values: Array) -> Array:
+        """(cases, 1) the values at the origins."""
+        return values[self.rows, None]
 
     def ahead(self, values: Array, columns: slice = slice(None)) -> Array:
         """(cases, steps) the values at the rows that are forecast."""
@@ -104,7 +123,7 @@ def make_bands(pool: Pool, cases: Cases) -> list[Band]:
         return made
 
     own = schedules(np.arange(len(firsts), dtype=float), cases.firsts)
-    pooled = schedules(pool.times, np.zeros_like(cases.firsts)) if len(pool.starts) > 2 else own
+    pooled = schedules(pool.times, np.zeros_like(cases.firsts)) if pool.crowd > 1 else own
     bands = []
     for part, alone, together in zip(band_columns(cases.steps), own, pooled, strict=True):
         steps = cases.steps[part]

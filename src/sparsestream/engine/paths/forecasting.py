@@ -33,5 +33,5 @@ def forecast_paths(panel: Panel, request: Request, run: Runner = starmap) -> Pat
 
     for i, result in enumerate(run(replay, tasks())):
         where = places[i].origins, places[i].target
-        paths.means[where], paths.quantiles[where], paths.plain[where] = result
+        paths.means[where], paths.quantiles[where], paths.plain[where] = result[:3]
     return paths

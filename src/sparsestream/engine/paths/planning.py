@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsestream.core.arrays import Array, Indices
-from sparsestream.engine.paths.cases import Pool
+from sparsestream.engine.paths.cases import Pool, is_dense
 from sparsestream.engine.paths.choosing import (
     best_columns,
     find_seasons,
@@ -30,6 +30,7 @@ KEPT_ROWS = 65_536  # a forecast reads at least so many rows of a series, and un
 CELLS_A_ROW = 32  # at most; with more steps than this, cases are further apart
 MOST_KNOWN = 32  # columns; of more, those that move most with the target are read
 MOST_PAST = 24
+POOL_CELLS = 1_000_000  # likewise
 REVIEW_GROWTH = 1.25  # seasons and columns are chosen anew when the labels have grown so much
 
 
@@ -52,24 +53,25 @@ class Place(NamedTuple):
 
 class _Design(NamedTuple):
     pools: int
+    crowd: int
     first_tick: int
+    stride: int
     seasons: tuple[int, ...]
     known: tuple[int, ...]
     past: tuple[int, ...]
 
 
-def stride_for(steps: range, seasons: tuple[int, ...]) -> int:
-    """The rows between cases: a part of a long season, so that each step keeps its phase.
+def stride_for(steps: range, seasons: tuple[int, ...], labels: int) -> int:
+    """The rows between cases. In a dense series it divides the season, so steps keep their phases.
 
-    >>> stride_for(range(16, 40), (24, 168)), stride_for(range(1, 19), (12,))
+    >>> stride_for(range(16, 40), (24, 168), 5000), stride_for(range(1, 19), (12,), 100)
     (24, 1)
     """
-    least = math.ceil(len(steps) / CELLS_A_ROW)
-    if len(seasons) < 2 or seasons[0] < 12:
-        return least
-    season = seasons[0]
-    part = max(part for part in range(1, min(season, len(steps)) + 1) if season % part == 0)
-    return part * math.ceil(least / part)
+    cells_a_row = min(CELLS_A_ROW, POOL_CELLS / min(labels, POOL_ROWS))
+    part = 1
+    if is_dense(seasons):
+        part = max(k for k in range(1, min(seasons[0], len(steps)) + 1) if seasons[0] % k == 0)
+    return part * math.ceil(len(steps) / cells_a_row / part)
 
 
 def plan(panel: Panel, request: Request, target: int) -> Iterator[tuple[Place, Task]]:
@@ -91,7 +93,7 @@ def plan(panel: Panel, request: Request, target: int) -> Iterator[tuple[Place, T
     rows, series = request.origins[wanted], series[wanted]
     ticks = first_ticks[series] + rows - firsts[series]
     designs, chosen = _designs(panel, request, target, labelled, firsts[members], rows, ticks)
-    strides = np.array([stride_for(request.steps, design.seasons) for design in designs])
+    strides = np.array([design.stride for design in designs])
     pools = np.array([design.pools for design in designs])
     keys = np.stack([chosen, ranks[series] % pools[chosen], ticks % strides[chosen]])
     order = np.lexsort(keys[::-1])
@@ -104,7 +106,7 @@ def plan(panel: Panel, request: Request, target: int) -> Iterator[tuple[Place, T
         spans = begins, panel.starts[inside + 1], offsets
         pool, sources = _cut_pool(panel, request, target, design, spans, now)
         origins = np.searchsorted(sources, rows[group])
-        task = Task(pool, origins, np.array(request.steps), int(strides[index]), request.levels)
+        task = Task(pool, origins, np.array(request.steps), design.stride, request.levels)
         yield Place(wanted[group], target, design.known, design.past), task
 
 
@@ -134,6 +136,7 @@ def _designs(
     series = np.searchsorted(panel.times[firsts], times, side="right")
     size = labels + series * (SERIES_ROWS + request.steps[-1])
     pools = 2 ** np.ceil(np.log2(np.clip(size / POOL_ROWS, 1, series))).astype(int)
+    crowds = 4 ** np.ceil(np.log2(np.maximum(series / pools, 1)) / 2).astype(int)
     kept = max(KEPT_ROWS, 4 * request.steps[-1])
     first_ticks = np.maximum(ticks // kept - 1, 0) * kept
     reviews = (REVIEW_GROWTH ** np.floor(np.log(labels) / np.log(REVIEW_GROWTH))).astype(int)
@@ -147,19 +150,23 @@ def _designs(
     reviews = np.maximum(reviews, news[np.searchsorted(news, labels, side="right") - 1])
 
     @cache
-    def review(count: int) -> tuple[tuple[int, ...], ...]:
+    def review(count: int) -> tuple[int, tuple[int, ...], tuple[int, ...], tuple[int, ...]]:
         now, seasons = arrivals[count - 1], request.seasons
         sample = sample_rows(y, panel.starts, panel.times <= now)
         if not seasons and request.seconds is None:
             seasons = find_seasons(y, sample)
+        seasons = tuple(sorted({season for season in seasons if season > 1}))
         return (
-            tuple(sorted({season for season in seasons if season > 1})),
+            stride_for(request.steps, seasons, count),
+            seasons,
             best_columns(panel.known, known_from <= now, y, sample, MOST_KNOWN),
             best_columns(others, past_from <= now, y, sample, MOST_PAST),
         )
 
-    keys, inverse = np.unique(np.stack([pools, first_ticks, reviews]), axis=1, return_inverse=True)
-    each = [_Design(count, tick, *review(labels)) for count, tick, labels in keys.T.tolist()]
+    keys, inverse = np.unique(
+        np.stack([pools, crowds, first_ticks, reviews]), axis=1, return_inverse=True
+    )
+    each = [_Design(*key[:3], *review(key[3])) for key in keys.T.tolist()]
     designs = list(dict.fromkeys(each))
     return designs, np.array([designs.index(design) for design in each])[inverse.ravel()]
 
@@ -195,9 +202,8 @@ def _cut_pool(
     )
     labels = panel.labels[sources, target].astype(float)
     known[rows >= ends] = past[future] = labels[future] = np.nan
-    holidays = np.zeros(len(rows), bool) if panel.holidays is None else panel.holidays[sources]
+    holidays = None if panel.holidays is None else panel.holidays[sources]
     ticks, times = rows + np.repeat(offsets, lengths), panel.times[sources].astype(float)
-    pool = Pool(
-        starts, times, ticks, labels, known, past, holidays, design.seasons, request.seconds
-    )
+    columns = times, ticks, labels, known, past, holidays, np.repeat(starts[:-1], lengths)
+    pool = Pool(starts, *columns, design.seasons, request.seconds, design.crowd)
     return pool, sources

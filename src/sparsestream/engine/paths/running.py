@@ -50,7 +50,7 @@ def settled_sums(values: Array, schedule: Schedule, half_life: float) -> tuple[A
     count, _, k = values.shape
     sums = np.zeros((count, k + 1))
     _sum_settled(np.ascontiguousarray(values), schedule, 1 / half_life, np.zeros(k + 1), sums)
-    return sums[:, :k], sums[:, k]
+    return sums[:, :k], sums[:, k:]
 
 
 @kernel
@@ -88,19 +88,38 @@ class _Work(NamedTuple):
     weights: Array
 
 
+def as_features(columns: list[Array], unit: Array, knee: float) -> Singles:
+    """(cases, width, d) the columns in units, squashed above the knee; 0 where one is missing."""
+    stacked, scale = np.empty((len(columns), *unit.shape), np.float32), 1 / (knee * unit)
+    for out, column in zip(stacked, columns, strict=True):
+        np.multiply(column, scale, out=out)
+        np.arcsinh(out, out=out)
+        out[~np.isfinite(out)] = 0
+    return np.multiply(np.moveaxis(stacked, 0, -1), knee, order="C")
+
+
 def running_ridge(
-    features: Singles, targets: Array, schedule: Schedule, ridge: Ridge, watched: int = -1
-) -> tuple[Array, Array]:
+    features: Singles,
+    targets: Array,
+    schedule: Schedule,
+    ridge: Ridge,
+    watched: Indices | None = None,
+    weights: Array | None = None,
+) -> Array:
     """Forecast (cases, width) targets from (cases, width, d) features, learning as labels come.
 
-    Also returns the weights that the ``watched`` case was forecast with.
+    The weights that the ``watched`` cases were forecast with are written into ``weights``.
     """
-    d = features.shape[-1]
+    d, slots = features.shape[-1], np.full(len(targets), -1)
+    if watched is not None:
+        slots[watched] = np.arange(len(watched))
+    kept = np.zeros((0, d)) if weights is None else weights
     work = _Work(np.zeros((d + 1, d + 1)), np.zeros((d + 1, d + 1)), np.zeros(d + 1), np.zeros(d))
-    forecasts, kept = np.zeros(targets.shape), np.zeros(d)
-    ridge, targets = Ridge(*map(float, ridge)), np.ascontiguousarray(targets)
-    _run_ridge(features, targets, schedule, ridge, work, forecasts, watched, kept)
-    return forecasts, kept
+    ridge, forecasts = Ridge(*map(float, ridge)), np.zeros(targets.shape)
+    _run_ridge(
+        features, np.ascontiguousarray(targets), schedule, ridge, work, forecasts, slots, kept
+    )
+    return forecasts
 
 
 @kernel
@@ -111,7 +130,7 @@ def _run_ridge(
     ridge: Ridge,
     work: _Work,
     forecasts: Array,
-    watched: int,
+    slots: Indices,
     kept: Array,
 ) -> None:
     _, width, d = features.shape
@@ -146,8 +165,8 @@ def _run_ridge(
             for j in range(d):
                 row[j] = features[case, column, j]
             forecasts[case, column] = dot(weights, row)
-        if case == watched:
-            set_scaled(kept, 1.0, weights)
+        if slots[case] >= 0:
+            set_scaled(kept[slots[case]], 1.0, weights)
 
 
 @inlined

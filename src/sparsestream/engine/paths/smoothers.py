@@ -1,9 +1,8 @@
 """Exponential weights over a few hundred exponential smoothers, none of which is fitted.
 
-A smoother is a *view* of the series (itself or its logarithm, less a choice of seasonal profiles),
-a half-life for its level, and a trend: none, the long-run drift, or the damped recent slope. Each is
-weighed by its past errors, one step ahead and further. Smoothers are linear in their states, so the
-mixture's path costs no more than one smoother's.
+A smoother is a view of the series (see `views`), a half-life for its level, and one of the trends.
+Each is weighed by its past errors, one step ahead and further. Smoothers are linear in their
+states, so the mixture's path costs little more than one smoother's.
 """
 
 from __future__ import annotations
@@ -17,12 +16,16 @@ from sparsestream.core.arrays import Array, Indices
 from sparsestream.core.kernel import inlined, kernel
 from sparsestream.core.operators import clip, exp, fill, log, total
 from sparsestream.engine.paths.cases import Cases, Pool
+from sparsestream.engine.paths.views import Views, make_views, seasonal_part
 
-HALF_LIVES = np.array([1e-9, 0.6, 1.2, 2.5, 6, 16, 60, 250])  # of the levels, in labels
-DAMPING = 0.9
-DRIFT_SHARE = 0.6  # of the mean change so far
-SLOPE_DECAY = 0.5 ** (1 / 8)
-TRENDS = 3
+HALF_LIVES = (1e-9, 0.6, 1.2, 2.5, 6.0, 16.0, 60.0, 250.0)  # of the levels, in labels
+WIDTH = len(HALF_LIVES)
+DRIFT_LEVEL = 3  # the level whose change since the start is the drift
+TRENDS = 4
+FLAT, DRIFT, QUICK, SLOW = range(TRENDS)  # the last two are faded means of the level's changes
+DRIFT_SHARE = 0.7
+NEAR_WEIGHT = 0.7  # of errors one step ahead; those h steps ahead have h ** -0.3
+MOST_HEAT = 60.0
 
 
 class Smoothed(NamedTuple):
@@ -31,56 +34,56 @@ class Smoothed(NamedTuple):
     expected: Array  # (rows,) the leading smoother's forecast from the row before
 
 
-class _Views(NamedTuple):
-    """Views of the series itself come first, and then as many of its logarithm."""
-
-    adjusted: Array  # (views, rows) less the profiles
-    profiles: Array  # (views, 2, rows) at each row, the latest estimate for its phase
-    periods: Indices  # (views, 2); 1 for no profile
-
-
 class _Settings(NamedTuple):
     far: int  # the second distance at which errors count
     memory: float  # their half-life
-    heat: float  # the power of the loss that one more error adds to a weight
-    most_heat: float
-    warm_up: int
+    heat: float  # a weight is a power of the loss, and each label adds this to the power
+    warm_up: int  # errors within the first season soon count for nothing
     squared: bool
-    drift_share: float
-    near_weight: float
+    slope_decays: Array  # (TRENDS,)
+    dampings: Array  # (TRENDS,)
 
 
 class _State(NamedTuple):
-    """A lane is a view with a half-life."""
+    """A lane is a view with a half-life. Smoothers are laid out trend by trend."""
 
     decays: Array  # (lanes,)
     masses: Array  # (lanes,) the sum of the labels' faded weights
     ages: Array  # (lanes,) their mean age in rows
     means: Array  # (lanes,)
-    slopes: Array  # (lanes,)
-    drifts: Array  # (lanes,)
-    inputs: Array  # (lanes,)
+    changes: Array  # (lanes,) of the means, at the last label
     openings: Array  # (lanes,) the mean of the first three labels
+    levels: Array  # (TRENDS, lanes)
+    slopes: Array  # (TRENDS, lanes)
     waiting: Array  # (far + 1, smoothers) forecasts, in a ring; the last row is one step ahead
-    losses: Array  # (smoothers,) trend by trend
+    losses: Array  # (smoothers,)
     weights: Array  # (smoothers,)
-    shares: Array  # (views, 4) the weight, level, drift and slope that each view brings
+    shares: Array  # (views,) of the weight
+    mixed: Array  # (2, TRENDS) for plain and for logged views: the level, and then the slopes
 
 
 def smooth(pool: Pool, cases: Cases, squared: bool) -> Smoothed:
     """With ``squared``, smoothers are judged by their squared errors and not by absolute ones."""
-    views, last = _make_views(pool), int(cases.steps[-1])
-    lanes, far = len(views.periods) * len(HALF_LIVES), max(1, int(last * 0.34))
+    views, last = make_views(pool), int(cases.steps[-1])
+    count, far = len(views.periods), max(1, last // 3)
+    lanes = count * WIDTH
     state = _State(
-        np.tile(0.5 ** (1 / HALF_LIVES), len(views.periods)),
-        *np.zeros((7, lanes)),
+        np.tile(0.5 ** (1 / np.array(HALF_LIVES)), count),
+        *np.zeros((5, lanes)),
+        *np.zeros((2, TRENDS, lanes)),
         np.zeros((far + 1, TRENDS * lanes)),
         *np.zeros((2, TRENDS * lanes)),
-        np.zeros((len(views.periods), 4)),
+        np.zeros(count),
+        np.zeros((2, TRENDS)),
     )
-    warm_up = pool.seasons[0] if pool.seasons else 1
     settings = _Settings(
-        far, max(100.0, 10.0 * last), 0.5 / max(1, last / 18), 60.0, warm_up, squared, 0.6, 1.0
+        far=far,
+        memory=max(100.0, 10.0 * last),
+        heat=0.7 / max(1, last / 18),
+        warm_up=pool.season,
+        squared=squared,
+        slope_decays=0.5 ** (1 / np.array([1, 1, 4.0, 24.0])),
+        dampings=np.array([0, 1, 0.88, 0.97]),
     )
     shape = len(cases.rows), len(cases.steps)
     smoothed = Smoothed(np.full(shape, np.nan), np.zeros(shape), np.full(len(pool.labels), np.nan))
@@ -88,74 +91,11 @@ def smooth(pool: Pool, cases: Cases, squared: bool) -> Smoothed:
     return smoothed
 
 
-def _make_views(pool: Pool) -> _Views:
-    seasons = pool.seasons[:2]
-    choices = [[], *([(period, life)] for period in seasons for life in (1.5, 30.0))]
-    choices += [[(period, 4.0) for period in seasons]] * (len(seasons) > 1)
-    count, rows = 2 * len(choices), len(pool.labels)
-    views = _Views(np.empty((count, rows)), np.zeros((count, 2, rows)), np.ones((count, 2), int))
-    views.adjusted[: len(choices)] = pool.labels
-    views.adjusted[len(choices) :] = np.log(np.maximum(pool.labels, 1e-200))
-    scratch = np.empty((3, rows))
-    for view, choice in enumerate(2 * choices):
-        for k, (period, life) in enumerate(choice):
-            views.periods[view, k] = period
-            x, profile = views.adjusted[view], views.profiles[view, k]
-            _take_profile(x, pool.starts, period, 0.5 ** (1 / life), 0.25, profile, scratch)
-    return views
-
-
-@kernel
-def _take_profile(
-    x: Array,
-    starts: Indices,
-    period: int,
-    decay: float,
-    shrink: float,
-    profile: Array,
-    scratch: Array,
-) -> None:
-    """Estimate each phase's departure from the moving mean, and take it out of ``x``.
-
-    The first cycle is read as a whole, so a profile may be used only after it.
-    """
-    filled, departures, masses = scratch[0], scratch[1], scratch[2]
-    for series in range(starts.size - 1):
-        first, stop = starts[series], starts[series + 1]
-        second = min(first + period, stop)
-        level, count, bias = 0.0, 0, 0.0
-        for row in range(first, second):
-            if not math.isnan(x[row]):
-                count += 1
-                level += (x[row] - level) / count
-        for row in range(first, second):
-            seen = not math.isnan(x[row])
-            filled[row], masses[row] = x[row] if seen else level, 1.0 if seen else 0.0
-            departures[row] = filled[row] - level
-            profile[row] = departures[row] / (1.0 + shrink)
-            x[row] -= profile[row]
-        for row in range(second, stop):
-            before, seen = row - period, not math.isnan(x[row])
-            if seen and not count:
-                level, count = x[row], 1
-                fill(filled[before:row], level)
-            filled[row] = x[row] if seen else level + profile[before]
-            level += (filled[row] - filled[before]) / period
-            departures[row] = filled[row] - level
-            bias += (departures[row] - departures[before]) / period  # a moving mean lags a trend
-            profile[row], masses[row] = profile[before], masses[before]
-            if seen:
-                masses[row] = decay * masses[before] + 1.0
-                change = departures[row] - bias - profile[before] * (1.0 + shrink * (1.0 - decay))
-                profile[row] += change / (masses[row] + shrink)
-            x[row] -= profile[before]
-
-
 @kernel
 def _run(
     labels: Array,
     starts: Indices,
-    views: _Views,
+    views: Views,
     origins: Indices,
     steps: Indices,
     settings: _Settings,
@@ -165,206 +105,198 @@ def _run(
     case, far, lanes = 0, settings.far, state.means.size
     decay = 0.5 ** (1.0 / settings.memory)
     for series in range(starts.size - 1):
-        first = starts[series]
-        count, scored, opened, latest = 0, 0.0, 0.0, first
-        low, high, born = math.inf, -math.inf, first
+        first = born = latest = starts[series]
+        count, leader, scored, opened, low, high = 0, 0, 0.0, 0.0, math.inf, -math.inf
         fill(state.losses, 0.0)
         for row in range(first, starts[series + 1]):
             label, age = labels[row], row - first
             if count:
-                leader = _leader(views, state, age - 1, low > 0.0)
                 value = state.waiting[far, leader]
-                value = exp(value) if leader % lanes >= lanes // 2 else value
-                smoothed.expected[row] = clip(value, low, high)
+                value = exp(value) if 2 * (leader % lanes) >= lanes else value
+                smoothed.expected[row] = clip(value, 2.0 * low - high, 2.0 * high - low)
             if not math.isnan(label):
                 if count > 1:
                     early = age <= settings.warm_up
-                    keep = 0.5 * decay if early else decay  # a profile's twin stands in till then
-                    _score(state, far, label, keep, settings.near_weight, settings.squared)
-                    if far > 1 and row - far >= born:
-                        _score(state, age % far, label, 1.0, far**-0.3, settings.squared)
+                    for long in range(1 + (far > 1 and row - far >= born)):
+                        slot, weight = (age % far, far**-0.3) if long else (far, NEAR_WEIGHT)
+                        keep = 1.0 if long else 0.5 if early else decay
+                        _score(state.waiting[slot], label, keep, weight, settings, state.losses)
                     scored = min(scored + 1.0, 2.0 if early else settings.memory)
                     _copy_twins(views, state, age)
                 count += 1
                 born = row if count == 1 else born
                 opened += (row - opened) / count if count <= 3 else 0.0
                 low, high = min(low, label), max(high, label)
-                _learn(views, state, row, count, row - latest, row - opened, settings.drift_share)
-                latest = row
-            if count:
-                _look_ahead(views, state, first, row, row - latest, 1, state.waiting[far])
-                if far > 1:
-                    ring = state.waiting[age % far]
-                    _look_ahead(views, state, first, row, row - latest, far, ring)
-            if case < origins.size and origins[case] == row:
-                if count:
-                    heat = min(settings.heat * scored, settings.most_heat)
-                    _weigh(views, state, age, low > 0.0, heat)
-                    path, trend = smoothed.paths[case], smoothed.trends[case]
-                    _draw(views, state, first, row, row - latest, steps, low, high, path, trend)
-                case += 1
+                _learn(views, settings, state, row, count, row - latest, row - opened)
+                latest, leader = row, _leader(views, state, age, low > 0.0)
+            asked = case < origins.size and origins[case] == row
+            case += asked
+            if not count:
+                continue
+            for long in range(1 + (far > 1)):
+                slot, step = (age % far, far) if long else (far, 1)
+                _look_ahead(views, settings, state, first, row, row - latest, step, slot)
+            if asked:
+                heat = min(settings.heat * scored, MOST_HEAT)
+                _weigh(views, state, latest - first, low > 0.0, state.losses[leader], heat)
+                bounds = 3.0 * low - 2.0 * high, 3.0 * high - 2.0 * low
+                path, trend = smoothed.paths[case - 1], smoothed.trends[case - 1]
+                _draw(views, settings, state, first, row, row - latest, steps, bounds, path, trend)
 
 
 @inlined
-def _is_usable(views: _Views, view: int, age: int, positive: bool) -> bool:
+def _is_usable(views: Views, view: int, age: int, positive: bool) -> bool:
     period = max(views.periods[view, 0], views.periods[view, 1])
     return (period == 1 or age > period + 1) and (positive or 2 * view < len(views.periods))
 
 
 @inlined
-def _leader(views: _Views, state: _State, age: int, positive: bool) -> int:
-    best, lanes, width = 0, state.means.size, HALF_LIVES.size
-    least = state.losses[0]
+def _leader(views: Views, state: _State, age: int, positive: bool) -> int:
+    best, least = 0, state.losses[0]
     for view in range(len(views.periods)):
         if _is_usable(views, view, age, positive):
-            for trend in range(TRENDS):
-                for k in range(trend * lanes + view * width, trend * lanes + (view + 1) * width):
+            for start in range(view * WIDTH, state.losses.size, state.means.size):
+                for k in range(start, start + WIDTH):
                     if state.losses[k] < least:
                         best, least = k, state.losses[k]
     return best
 
 
 @inlined
-def _copy_twins(views: _Views, state: _State, age: int) -> None:
-    """Until a view's first cycle is over, it has the losses of the view without that profile."""
-    half, lanes, width = len(views.periods) // 2, state.means.size, HALF_LIVES.size
+def _copy_twins(views: Views, state: _State, age: int) -> None:
+    """Until a view's first cycle is over, it has the losses of a view without that profile."""
+    half = len(views.periods) // 2
     for view in range(2 * half):
         if age <= max(views.periods[view, 0], views.periods[view, 1]):
             twin = view - view % half + (views.periods[view, 1] > 1)
-            for trend in range(TRENDS):
-                for k in range(trend * lanes, trend * lanes + width):
-                    state.losses[k + view * width] = state.losses[k + twin * width]
+            for start in range(0, state.losses.size, state.means.size):
+                for k in range(start, start + WIDTH):
+                    state.losses[k + view * WIDTH] = state.losses[k + twin * WIDTH]
 
 
 @inlined
 def _score(
-    state: _State, slot: int, label: float, keep: float, weight: float, squared: bool
+    forecasts: Array, label: float, keep: float, weight: float, settings: _Settings, losses: Array
 ) -> None:
-    half = state.means.size // 2
+    half, squared = losses.size // (2 * TRENDS), settings.squared
     for part in range(2 * TRENDS):
-        forecasts = state.waiting[slot, part * half : (part + 1) * half]
-        losses = state.losses[part * half : (part + 1) * half]
-        if part % 2:
-            for k in range(half):
-                error = abs(exp(min(forecasts[k], 240.0)) - label)
-                losses[k] = keep * losses[k] + weight * error * (error if squared else 1.0)
-        else:
-            for k in range(half):
-                error = abs(forecasts[k] - label)
-                losses[k] = keep * losses[k] + weight * error * (error if squared else 1.0)
+        made, own, logged = forecasts[part * half :], losses[part * half :], part % 2 == 1
+        for k in range(half):
+            error = abs((exp(min(made[k], 240.0)) if logged else made[k]) - label)
+            own[k] = keep * own[k] + weight * error * (error if squared else 1.0)
 
 
 @inlined
 def _learn(
-    views: _Views, state: _State, row: int, count: int, gap: int, span: float, share: float
+    views: Views, settings: _Settings, state: _State, row: int, count: int, gap: int, span: float
 ) -> None:
-    decays, masses, ages, means, slopes, drifts, inputs, openings = state[:8]
-    width = HALF_LIVES.size
+    decays, masses, ages, means, changes, openings, levels, slopes = state[:8]
     for view in range(len(views.periods)):
-        fill(inputs[view * width : (view + 1) * width], views.adjusted[view, row])
+        fill(changes[view * WIDTH : (view + 1) * WIDTH], views.adjusted[view, row])
     if count == 1:
         for k in range(means.size):
-            masses[k], ages[k], means[k], slopes[k], drifts[k] = 1.0, 0.0, inputs[k], 0.0, 0.0
-            openings[k] = inputs[k]
-        return
-    slope_gain = (1.0 - SLOPE_DECAY) / (1.0 - SLOPE_DECAY ** float(count))
-    opening_gain, per_row = 1.0 / count if count <= 3 else 0.0, 1.0 / gap
+            masses[k], means[k], openings[k] = 0.0, changes[k], changes[k]
+            ages[k] = slopes[QUICK, k] = slopes[SLOW, k] = 0.0
+    opening_gain = 1.0 / count if count <= 3 else 0.0
     for k in range(means.size):
         masses[k] = decays[k] * masses[k] + 1.0
         gain = 1.0 / masses[k]
-        change = gain * (inputs[k] - means[k])
-        means[k] += change
+        openings[k] += opening_gain * (changes[k] - openings[k])
+        changes[k] = gain * (changes[k] - means[k])
+        means[k] += changes[k]
         ages[k] = (1.0 - gain) * (ages[k] + gap)
-        slopes[k] += slope_gain * (change * per_row - slopes[k])
-        openings[k] += opening_gain * (inputs[k] - openings[k])
-    for lane in range(0, means.size, width):
-        drift = share * (means[lane + 3] - openings[lane]) / max(span - 1.0, 8.0)
-        fill(drifts[lane : lane + width], drift)
+    for lane in range(0, means.size, WIDTH):
+        drift = (means[lane + DRIFT_LEVEL] - openings[lane]) / max(span - 1.0, 8.0)
+        fill(slopes[DRIFT, lane : lane + WIDTH], DRIFT_SHARE * drift)
+    for trend in range(TRENDS):
+        level, slope, decay = levels[trend], slopes[trend], settings.slope_decays[trend]
+        gain = (1.0 - decay) / (1.0 - decay ** float(count)) if trend >= QUICK else 0.0
+        per_row, catch_up = 1.0 / max(gap, 1), 1.0 if trend == DRIFT else 0.0
+        for k in range(means.size):
+            slope[k] += gain * (changes[k] * per_row - slope[k])
+            level[k] = means[k] + catch_up * slope[k] * ages[k]  # a mean lags a drift by its age
 
 
 @inlined
-def _season(views: _Views, view: int, first: int, row: int, step: int) -> float:
-    value = 0.0
-    for k in range(2):
-        period = views.periods[view, k]
-        if period > 1:
-            source = row + step - period if step <= period else row - (-step) % period
-            value += views.profiles[view, k, source] if source >= first else 0.0
-    return value
-
-
-@inlined
-def _damped(distance: int) -> float:
-    return DAMPING * (1.0 - exp(distance * math.log(DAMPING))) / (1.0 - DAMPING)
+def _reach(damping: float, distance: int) -> float:
+    """How many slopes a trend adds over a distance."""
+    if damping == 1.0:
+        return float(distance)
+    return damping * (1.0 - exp(distance * log(damping))) / (1.0 - damping)
 
 
 @inlined
 def _look_ahead(
-    views: _Views, state: _State, first: int, row: int, idle: int, step: int, forecasts: Array
+    views: Views,
+    settings: _Settings,
+    state: _State,
+    first: int,
+    row: int,
+    idle: int,
+    step: int,
+    slot: int,
 ) -> None:
-    lanes, width, distance = state.means.size, HALF_LIVES.size, idle + step
-    flat, drifting, sloping = forecasts[:lanes], forecasts[lanes:], forecasts[2 * lanes :]
+    lanes, seasonal = state.means.size, state.weights  # the weights are made afresh when needed
     for view in range(len(views.periods)):
-        fill(flat[view * width : (view + 1) * width], _season(views, view, first, row, step))
-    damped = _damped(distance)
-    for k in range(lanes):
-        flat[k] += state.means[k]
-        drifting[k] = flat[k] + state.drifts[k] * (state.ages[k] + distance)
-        sloping[k] = flat[k] + state.slopes[k] * damped
+        part = seasonal_part(views, view, first, row, step)
+        fill(seasonal[view * WIDTH : (view + 1) * WIDTH], part)
+    for trend in range(TRENDS):
+        level, slope = state.levels[trend], state.slopes[trend]
+        forecasts = state.waiting[slot, trend * lanes :]
+        reach = _reach(settings.dampings[trend], idle + step)
+        for k in range(lanes):
+            forecasts[k] = level[k] + reach * slope[k] + seasonal[k]
 
 
 @inlined
-def _weigh(views: _Views, state: _State, age: int, positive: bool, heat: float) -> None:
-    lanes, width, weights = state.means.size, HALF_LIVES.size, state.weights
-    least = state.losses[_leader(views, state, age, positive)] + 1e-200
+def _weigh(
+    views: Views, state: _State, age: int, positive: bool, least: float, heat: float
+) -> None:
+    lanes, weights, losses = state.means.size, state.weights, state.losses
     for k in range(weights.size):
-        weights[k] = exp(-heat * log(clip((state.losses[k] + 1e-200) / least, 1.0, 1e100)))
+        weights[k] = exp(-heat * log(clip((losses[k] + 1e-200) / (least + 1e-200), 1.0, 1e100)))
+    for logged in range(2):
+        fill(state.mixed[logged], 0.0)
     for view in range(len(views.periods)):
-        weight = level = drift = slope = 0.0
-        if _is_usable(views, view, age, positive):
-            for k in range(view * width, (view + 1) * width):
-                drifting, sloping = weights[lanes + k], weights[2 * lanes + k]
-                weight += weights[k] + drifting + sloping
-                level += (weights[k] + drifting + sloping) * state.means[k]
-                level += drifting * state.drifts[k] * state.ages[k]
-                drift += drifting * state.drifts[k]
-                slope += sloping * state.slopes[k]
-        shares = state.shares[view]
-        shares[0], shares[1], shares[2], shares[3] = weight, level, drift, slope
+        mixed, share = state.mixed[2 * view // len(views.periods)], 0.0
+        for trend in range(TRENDS if _is_usable(views, view, age, positive) else 0):
+            level = slope = 0.0
+            for k in range(view * WIDTH, (view + 1) * WIDTH):
+                weight = weights[trend * lanes + k]
+                share += weight
+                level += weight * state.levels[trend, k]
+                slope += weight * state.slopes[trend, k]
+            mixed[FLAT] += level
+            mixed[trend] += slope
+        state.shares[view] = share
 
 
 @inlined
 def _draw(
-    views: _Views,
+    views: Views,
+    settings: _Settings,
     state: _State,
     first: int,
     row: int,
     idle: int,
     steps: Indices,
-    low: float,
-    high: float,
+    bounds: tuple[float, float],
     path: Array,
     trends: Array,
 ) -> None:
-    half, whole = len(views.periods) // 2, total(state.shares[:, 0])
-    low, high = low - 2.0 * (high - low), high + 2.0 * (high - low)
+    half, whole = len(views.periods) // 2, total(state.shares)
     fill(path, 0.0)
     for logged in range(2):
-        shares = state.shares[logged * half : (logged + 1) * half]
-        weight, level = total(shares[:, 0]), total(shares[:, 1])
-        drift, slope = total(shares[:, 2]), total(shares[:, 3])
+        mixed, weight = state.mixed[logged], total(state.shares[logged * half :][:half])
         for column in range(steps.size if weight > 1e-12 else 0):
-            flat, distance = level, idle + steps[column]
-            for view in range(half):
-                if shares[view, 0] > 0.0:
-                    season = _season(views, logged * half + view, first, row, steps[column])
-                    flat += shares[view, 0] * season
-            value, flat = (
-                (flat + drift * distance + slope * _damped(distance)) / weight,
-                flat / weight,
-            )
-            if logged:
-                value, flat = exp(value), exp(flat)
-            value = clip(value, low, high)
+            flat, rise, step = mixed[FLAT], 0.0, steps[column]
+            for view in range(logged * half, (logged + 1) * half):
+                if state.shares[view] > 0.0:
+                    flat += state.shares[view] * seasonal_part(views, view, first, row, step)
+            for trend in range(DRIFT, TRENDS):
+                rise += mixed[trend] * _reach(settings.dampings[trend], idle + step)
+            value, flat = (flat + rise) / weight, flat / weight
+            value, flat = (exp(value), exp(flat)) if logged else (value, flat)
+            value, flat = clip(value, *bounds), clip(flat, *bounds)
             path[column] += weight / whole * value
-            trends[column] += weight / whole * (value - clip(flat, low, high))
+            trends[column] += weight / whole * (value - flat)

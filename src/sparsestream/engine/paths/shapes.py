@@ -1,4 +1,4 @@
-"""From a central forecast to a distribution: a predicted scale, times the shape of past errors."""
+"""The distribution of past errors over their predicted scales, for each band of steps."""
 
 from __future__ import annotations
 
@@ -13,8 +13,7 @@ from sparsestream.engine.paths.cases import Band
 GRID = np.linspace(-4, 4, 161)  # shapes are kept at the levels that have these normal scores
 PRIOR_SHAPE = stdtrit(4, ndtr(GRID))  # Student's t with 4 degrees has a mean size of 1
 PRIOR_ERRORS = 10  # what the prior shape is worth, in independent errors
-KEPT_ERRORS = 500  # independent errors of each series that make the shape
-KEPT_CELLS = 50_000
+KEPT_CELLS = 20_000
 
 
 class Shapes(NamedTuple):
@@ -33,7 +32,7 @@ class Shapes(NamedTuple):
         return values
 
 
-def error_shapes(errors: Array, band: Band, wanted: Indices, firsts: Indices) -> Shapes:
+def error_shapes(errors: Array, band: Band, wanted: Indices) -> Shapes:
     """The shapes of (cases, width) scaled errors, as they stood at the wanted cases."""
     schedule = band.pooled
     settled = errors.ravel()[schedule.cells]
@@ -54,7 +53,8 @@ def error_shapes(errors: Array, band: Band, wanted: Indices, firsts: Indices) ->
             edge = stdtrit(4, 1 - 1 / (len(sample) + 1))
             found += PRIOR_SHAPE - np.clip(PRIOR_SHAPE, -edge, edge)
             middle = found[len(GRID) // 2]
-            trust, shift = worth / (worth + 10.0), worth / (worth + 300.0)
-            quantiles[i] += trust * (found - middle - PRIOR_SHAPE) + shift * middle * 1.0
-            means[i] = trust * (np.clip(sample, -50, 50).mean() - middle) + shift * middle
+            # The sources keep the median: a bias that they have not learnt seldom lasts.
+            trust = worth / (worth + 10.0)
+            quantiles[i] += trust * (found - middle - PRIOR_SHAPE)
+            means[i] = trust * (np.clip(sample, -50, 50).mean() - middle)
     return Shapes(quantiles, means, chosen)
