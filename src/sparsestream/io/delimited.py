@@ -74,10 +74,12 @@ def _separator(head: list[str]) -> str:
     sample = re.sub(r""""[^"]*"|'""", "_", "".join(head)).strip().split("\n")
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
+    later = "\n".join(sample[len(sample) // 2 - 1 :])
     try:
-        return sniffer.sniff("\n".join(sample[len(sample) // 2 - 1 :]), _SEPARATORS).delimiter
-    except csv.Error:  # One column, or ragged rows, which are refused by their line.
-        return csv.excel.delimiter
+        return sniffer.sniff(later, _SEPARATORS).delimiter
+    except csv.Error:  # Spaces, one column, or ragged rows, which are refused by their line.
+        is_spaced = all(len(line.split()) != 1 for line in [sample[0], *later.split("\n")])
+        return " " if is_spaced and not set(later) & set(_SEPARATORS) else csv.excel.delimiter
 
 
 class _Delimited:
