@@ -11,12 +11,13 @@ from sklearn.datasets import dump_svmlight_file
 from tables_for_jobs import FORECAST, RIDGE, numeric, panel, untidy, with_cell
 
 import sparsestream as ss
+from sparsestream.engine import series
+from sparsestream.evaluation.comparison import diebold_mariano
+from sparsestream.features import categories
 from sparsestream.io import source
 from sparsestream.jobs import feeding
 from sparsestream.jobs.models import parse_model
-from sparsestream.jobs.scoring import diebold_mariano
 from sparsestream.learners import all_learners
-from sparsestream.tables import features, vocabulary
 
 MODELS = pytest.mark.parametrize("model", [{}, RIDGE], ids=["default", "ridge"])
 
@@ -34,7 +35,7 @@ def small_chunks(monkeypatch):
     def shrink():
         monkeypatch.setattr(source, "BATCH_BYTES", 700)
         monkeypatch.setattr(feeding, "CHUNK_CELLS", 1)
-        monkeypatch.setattr(features, "_BLOCK_CELLS", 1)
+        monkeypatch.setattr(series, "BLOCK_CELLS", 1)
 
     return shrink
 
@@ -45,6 +46,8 @@ def test_forecasts_are_the_library_calls(name, horizon):
     table, model = with_cell(numeric(), 30, "y", None), all_learners()[name]()
     X, y = table[list("abcd")].to_numpy(), table["y"].to_numpy()
     expected = clone(model).predict_then_learn(X, y, delay=horizon - 1)
+    if name == "SparseRegressor":  # it makes no forecast before it knows a label
+        expected[:horizon] = np.nan
     assert_allclose(forecasts(table, model=model, horizon=horizon), expected, atol=1e-9)
 
 
@@ -89,7 +92,7 @@ def test_streaming_a_file_changes_nothing(model, horizon, tmp_path, small_chunks
     whole = run(path, **options | model)
     small_chunks()
     streamed = run(path, **options | model)
-    assert len(streamed.chunks) > 10
+    assert streamed.log.n_chunks() > 10
     assert_frame_equal(streamed.predictions[FORECAST], whole.predictions[FORECAST], rel_tol=1e-10)
     assert_frame_equal(streamed.scores, whole.scores)
 
@@ -127,7 +130,7 @@ def test_rows_of_one_time_are_forecast_before_any_is_learnt():
 
 
 def test_text_gives_indicators_but_dates_and_identifiers_do_not(monkeypatch):
-    monkeypatch.setattr(vocabulary, "IDENTIFIER_VALUES", 50)
+    monkeypatch.setattr(categories, "IDENTIFIER_VALUES", 50)
     row = pl.int_range(pl.len())
     table = numeric().with_columns(
         shop=pl.format("shop {}", row % 3), order=pl.format("no {}", row), ID=row, sent="day"
@@ -195,8 +198,8 @@ def test_models_are_compared_by_a_test_and_by_regret():
     # One step ahead, the corrected test is the paired t-test.
     expected = stats.ttest_rel(losses[1:, 1], losses[1:, 0])
     assert_allclose(result.scores["dm_statistic", "dm_p_value"].row(1), expected)
-    best = np.linalg.lstsq(table.select("a", "c", 1.0).to_numpy(), y)[1]
-    assert_allclose(result.scores["regret"][:2], losses.sum(axis=0) - best)
+    best = np.linalg.lstsq(table[1:].select("a", "c", 1.0).to_numpy(), y[1:])[1]
+    assert_allclose(result.scores["regret"][:2], losses[1:].sum(axis=0) - best)
 
 
 def test_the_comparison_keeps_its_size_when_errors_overlap():
@@ -282,28 +285,28 @@ def test_models_by_name(text, expected):
     ("options", "message"),
     [
         ({"target": "yy"}, "no column 'yy'. Did you mean 'y'"),
-        ({"target": None}, "--target"),
+        ({"target": None}, "with target="),
         ({"horizn": 2}, "Did you mean 'horizon'"),
         ({"horizon": 0}, "horizon must be a whole number"),
         ({"level": 90}, "level must be"),
         ({"jobs": 0}, "jobs must be"),
-        ({"lags": "4-1"}, "--lags takes"),
+        ({"lags": "4-1"}, "lags= takes"),
         ({"lags": "1-99999"}, "the limit is 200,000"),
         ({"lags": 1, "known": "y"}, "is a target"),
-        ({"model": None, "keep": "d", "ignore": "d"}, "--keep names 'd'"),
-        ({"keep": "d"}, "--keep needs"),
-        ({"log_diff": "all"}, r"row \d+, column '\w': .* no logarithm.*--diff 'y,a,b,c,d'"),
+        ({"model": None, "keep": "d", "ignore": "d"}, "keep= names 'd'"),
+        ({"keep": "d"}, "keep= needs"),
+        ({"log_diff": "all"}, r"row \d+, column '\w': .* no logarithm.*diff='y,a,b,c,d'"),
         ({"weight": "a"}, r"row \d+: the weight must be"),
-        ({"score_from": "soon"}, "--score-from must be a date"),
+        ({"score_from": "soon"}, "score_from= must be a date"),
         ({"score_from": "2030-01-01"}, "no label from 2030-01-01 on"),
-        ({"calendar": True, "time": "a", "ignore": "day"}, "--calendar needs dates"),
+        ({"calendar": True, "time": "a", "ignore": "day"}, "calendar= needs dates"),
         ({"model": "SequentialRige"}, "Did you mean 'SequentialRidge'"),
         ({"model": "SequentialRidge:alfa=1"}, "Did you mean 'alpha'"),
         ({"model": "SequentialRidge:alpha=-1"}, "alpha must be"),
         ({"model": "SequentialRidge:alpha=1+"}, "Cannot read the model"),
         ({"model": "SequentialRidge(alpha=open('x'))"}, "no model 'open'"),
         ({"model": "Mixture([SequentialRidge], bound=4)"}, r"row \d+: the label .* outside bound"),
-        ({"scheduler": "anything"}, "needs --group"),
+        ({"scheduler": "anything"}, "needs group="),
     ],
 )
 def test_a_bad_request_is_named_and_writes_nothing(options, message, tmp_path):
@@ -318,7 +321,7 @@ def test_a_bad_request_is_named_and_writes_nothing(options, message, tmp_path):
         (with_cell(numeric(), 70, "b", np.inf), {}, "row 71, column 'b': the value is infinite"),
         (with_cell(numeric(), 70, "b", 1e200), {}, "row 71, column 'b': .* past the limit"),
         (with_cell(numeric(), 70, "b", None), {}, "row 71: 'b' is missing.*SparseRegressor"),
-        (panel().drop("site"), {"lags": 1}, "row 2: another row has the same time.*--group"),
+        (panel().drop("site"), {"lags": 1}, "row 2: another row has the same time.*group="),
         (panel().with_columns(a=np.inf), {"group": "site"}, "No group could be forecast"),
         (numeric().with_columns(y=None), {}, "has no label"),
         (

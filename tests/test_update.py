@@ -1,5 +1,3 @@
-import errno
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -78,33 +76,42 @@ def test_future_rows_are_forecast_anew_when_their_features_change(state):
     assert result.forecasts["prediction"][0] == pytest.approx(expected[46], rel=1e-10)
 
 
-def test_a_forecast_stands_unless_a_refresh_is_asked_for(state):
+def test_a_waiting_row_that_comes_again_gets_the_present_forecast(state):
     table = numeric(50)
-    first = ss.update(without_labels(table, 45), state, **START).predictions["prediction"]
-    assert ss.update(without_labels(table, 47), state).forecasts["prediction"][0] == first[47]
-    fresh = ss.update(without_labels(table, 47), state, refresh=True).forecasts["prediction"]
+    ss.update(without_labels(table, 45), state, **START)
+    fresh = ss.update(without_labels(table, 47), state).forecasts["prediction"]
     assert fresh[0] == pytest.approx(ss.backtest(table, **START).predictions["prediction"][47])
 
+    def issues():
+        return len(ss.history(state).filter(day=table["day"][47]))
 
-def test_a_forecast_expires(state):
+    ss.update(without_labels(table, 47), state)
+    assert issues() == 2
+    ss.update(without_labels(table, 47), state, refresh=True)
+    assert issues() == 3
+
+
+def test_a_forecast_expires_but_its_label_is_still_learnt(state):
     table = numeric()
     ss.update(with_cell(table[:20], 18, "y", None), state, patience=5, **START)
-    assert "1 forecast expired" in ss.update(table[20:40], state).warnings[0]
-    late = ss.update(table[18], state)
-    assert (late.learnt, late.waiting) == (0, 0)
-    assert "had expired" in late.warnings[0]
+    result = ss.update(table[20:40], state)
+    assert result.waiting == 0
+    assert "1 forecast expired" in result.warnings[0]
+    assert ss.update(table[18], state).learnt == 1
 
 
-def test_a_changed_label_is_reported_and_not_learnt(state):
+@pytest.mark.parametrize(("column", "kind"), [("y", "label"), ("a", "feature")])
+def test_a_revision_is_reported_once(column, kind, state):
     ss.update(numeric(), state, **START)
-    result = ss.update(with_cell(numeric(), 7, "y", 3.0), state)
-    assert result.learnt == 0
-    assert "row 8 changed a label" in result.warnings[0]
+    first, second = (ss.update(with_cell(numeric(), 7, column, 3.0), state) for _ in range(2))
+    assert (first.learnt, first.revised, first.repeated) == (0, 1, 119)
+    assert f"row 8 revised a {kind}" in first.warnings[0]
+    assert (second.revised, second.warnings) == (0, [])
 
 
-def test_a_row_too_late_for_lags_is_reported(state):
+def test_a_late_row_is_reported(state):
     ss.update(numeric()[[0, 1, 2, 4]], state, lags=1, **START)
-    assert "too late for lags" in ss.update(numeric()[3], state).warnings[0]
+    assert "row 1 came after later rows" in ss.update(numeric()[3], state).warnings[0]
 
 
 def test_columns_may_come_go_and_move(state):
@@ -123,7 +130,7 @@ def test_columns_may_come_go_and_move(state):
 
 def test_ids_tell_rows_apart(state):
     table = panel()
-    with pytest.raises(ss.InputError, match=r"row 2: it has the same key .*--id"):
+    with pytest.raises(ss.InputError, match=r"row 2: it has the same key .*id="):
         ss.update(table, state, **START)
     assert ss.update(table[:100], state, id="site", **START).learnt == 100
     assert ss.update(table, state).learnt == 80
@@ -138,12 +145,12 @@ def test_a_bad_group_keeps_its_state_and_can_come_again(state):
     assert_frame_equal(again, ss.backtest(table, **options).predictions[90:].filter(site="s1"))
 
 
-def test_the_state_grows_by_its_ledger_only(state):
-    table = numeric(3000)
-    ss.update(table[:1000], state, **START | {"model": None})
+def test_the_state_grows_by_its_data_and_its_log_only(state):
+    table = numeric(8000)
+    ss.update(table[:4000], state, **START)
     size = state.stat().st_size
     ss.update(table, state)
-    assert state.stat().st_size - size <= 17 * 2000
+    assert state.stat().st_size - size <= 4000 * (8 * 6 + 70)
 
 
 def test_updates_at_once_lose_no_rows(state):
@@ -155,28 +162,29 @@ def test_updates_at_once_lose_no_rows(state):
     assert sum(result.learnt for result in results) == describe(state)["learnt"] == 120
 
 
-def test_a_full_disk_leaves_the_old_state(state, monkeypatch):
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
+def test_a_full_disk_leaves_the_old_state(state):
+    resource = pytest.importorskip("resource")
     ss.update(numeric()[:60], state, **START)
-    saved = state.read_bytes()
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", full)
-        with pytest.raises(ss.InputError, match="No space left"):
-            ss.update(numeric(), state)
+    saved, limits = state.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(saved) + 20_000, limits[1]))
+    try:
+        with pytest.raises(ss.InputError, match=r"Cannot write .*job\.state"):
+            ss.update(numeric(3000), state)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert describe(state)["learnt"] == 60
     assert state.read_bytes() == saved
-    assert not list(state.parent.glob("*.tmp"))
+    assert [path.name for path in state.parent.iterdir()] == [state.name]
     assert ss.update(numeric(), state).learnt == 60
 
 
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
-        (numeric(), {"horizon": 2}, "--horizon cannot change: .* with --horizon 1"),
-        (numeric(), {"target": "a"}, "--target cannot change"),
-        (numeric(), {"lags": 1}, "--lags cannot change: .* without it"),
-        (numeric(), {"season": 7}, "no option 'season'"),
+        (numeric(), {"horizon": 2}, "horizon= cannot change: .* with horizon=1"),
+        (numeric(), {"target": "a"}, "target= cannot change"),
+        (numeric(), {"lags": 1}, "lags= cannot change: .* without it"),
+        (numeric(), {"regret": 7}, "no option 'regret'"),
         (numeric().drop("day"), {}, "no column 'day'"),
         (with_cell(numeric(), 100, "a", np.inf), {}, "row 101, column 'a'"),
         (with_cell(numeric(), 100, "a", None), {}, "row 101: 'a' is missing"),

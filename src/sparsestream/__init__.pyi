@@ -1,6 +1,10 @@
 from . import theory as theory
 from .errors import InputError as InputError
 from .jobs.backtest import backtest as backtest
+from .jobs.forecast import forecast as forecast
+from .jobs.history import history as history
+from .jobs.history import undo as undo
+from .jobs.status import load as load
 from .jobs.update import update as update
 from .learners.cesaro import CesaroAverage as CesaroAverage
 from .learners.exponentiated_gradient import ExponentiatedGradient as ExponentiatedGradient
@@ -16,5 +20,4 @@ from .learners.scale_free import ScaleFreeGradient as ScaleFreeGradient
 from .learners.seqsew import SeqSEW as SeqSEW
 from .learners.sequential_ridge import SequentialRidge as SequentialRidge
 from .learners.sparse_regressor import SparseRegressor as SparseRegressor
-from .state.storage import load as load
 from .state.storage import save as save

@@ -17,7 +17,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with spelling(flags=True):
-            app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
+            status = app(
+                arguments, exit_on_error=False, print_error=False, result_action="return_value"
+            )
         print(end="", flush=True)
     except (InputError, CycloptsError) as error:
         return _failed(str(error), status=2)
@@ -27,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _failed(None)
     except OSError as error:
         return _failed(f"{error.filename or 'cannot write the output'}: {error.strerror or error}.")
-    return 0
+    return int(status or 0)
 
 
 def _failed(problem: str | None, status: int = 1) -> int:

@@ -6,20 +6,21 @@ from typing import Annotated, Any
 
 from cyclopts import App, Group, Parameter
 
-from sparsestream.jobs.options import Columns, Forecasting, Reading, Scoring, Waiting
+from sparsestream.jobs.options import Columns, Forecasting, Reading, Scoring, Timing, Waiting
 
 app = App(
     name="sparsestream",
-    help="Forecast a table's rows one by one, from the few of its many columns that matter.",
+    help="Forecast from a table, with the few of its many columns and terms that matter.",
     help_format="plaintext",
     default_parameter=Parameter(negative=(), show_default=False),
 )
 
-_COLUMNS, _FORECASTING, _SCORING, _OUTPUT, _READING = (
+_COLUMNS, _FORECASTING, _TIMING, _SCORING, _OUTPUT, _READING = (
     Parameter(name="*", group=Group.create_ordered(title))
     for title in (
         "Columns (a list is a,b or a pattern such as 'price_*')",
         "Forecasting",
+        "Time",
         "Scoring",
         "Output and workers",
         "Reading the file",
@@ -35,19 +36,22 @@ class Running:
     Attributes
     ----------
     predictions
-        Write a line for each row to this CSV or Parquet file.
+        Write the forecasts to this CSV or Parquet file.
     json
         Print one JSON object in place of tables.
     jobs
         Processes for groups (1 by default), or threads for targets and models. -1 is every core.
     scheduler
         Run the groups on the Dask cluster at this address.
+    force
+        Take a table that looks mistaken, such as one with a time far from all the others.
     """
 
     predictions: Path | None = None
     json: bool = False
     jobs: int | None = None
     scheduler: str | None = None
+    force: bool = False
 
 
 @app.command(sort_key=0)
@@ -69,12 +73,41 @@ def demo(*, report: Path | None = None, json: bool = False) -> None:
 
 
 @app.command(sort_key=1)
+def forecast(
+    file: File,
+    /,
+    *,
+    columns: Annotated[Columns | None, _COLUMNS] = None,
+    forecasting: Annotated[Forecasting | None, _FORECASTING] = None,
+    timing: Annotated[Timing | None, _TIMING] = None,
+    running: Annotated[Running | None, _OUTPUT] = None,
+    reading: Annotated[Reading | None, _READING] = None,
+) -> None:
+    """Forecast the next steps of each series.
+
+    Parameters
+    ----------
+    file
+        A CSV, xlsx, Parquet or JSON Lines file, a folder, or - for standard input.
+    """
+    from sparsestream.cli import printing
+    from sparsestream.jobs.forecast import forecast
+
+    options = _merged(columns, forecasting, timing, running, reading)
+    as_json = options.pop("json", False)
+    with printing.working() as progress:
+        result = forecast(file, progress=progress, **options)
+    printing.forecast(result, as_json)
+
+
+@app.command(sort_key=2)
 def backtest(
     file: File,
     /,
     *,
     columns: Annotated[Columns | None, _COLUMNS] = None,
     forecasting: Annotated[Forecasting | None, _FORECASTING] = None,
+    timing: Annotated[Timing | None, _TIMING] = None,
     scoring: Annotated[Scoring | None, _SCORING] = None,
     running: Annotated[Running | None, _OUTPUT] = None,
     report: Annotated[Path | None, Parameter(group=_OUTPUT.group)] = None,
@@ -85,28 +118,30 @@ def backtest(
     Parameters
     ----------
     file
-        A CSV, TSV, xlsx, Parquet or svmlight file, or - for standard input.
+        A CSV, xlsx, Parquet, JSON Lines or svmlight file, a folder, or - for standard input.
     report
         Write a self-contained HTML page here.
     """
-    options = _merged(columns, forecasting, scoring, running, reading)
+    options = _merged(columns, forecasting, timing, scoring, running, reading)
     _backtest(file, options, report, options.pop("json", False))
 
 
-@app.command(sort_key=2)
+@app.command(sort_key=3)
 def update(
     file: File,
     /,
     *,
     state: Path,
+    dry_run: bool = False,
     refresh: bool = False,
     waiting: Annotated[Waiting | None, Parameter(name="*")] = None,
     columns: Annotated[Columns | None, _COLUMNS] = None,
     forecasting: Annotated[Forecasting | None, _FORECASTING] = None,
+    timing: Annotated[Timing | None, _TIMING] = None,
     running: Annotated[Running | None, _OUTPUT] = None,
     reading: Annotated[Reading | None, _READING] = None,
-) -> None:
-    """Learn a file's new labels, forecast its new rows, and save the state.
+) -> int:
+    """Take in a file's new and revised rows, forecast, and save the state.
 
     Parameters
     ----------
@@ -114,20 +149,23 @@ def update(
         The new rows, or the whole table again; - for standard input.
     state
         The state file. The first call makes it, and it remembers that call's options.
+    dry_run
+        Print what the update would do, and write no file.
     refresh
-        Forecast the last unlabelled rows anew, even if their features have not changed.
+        Issue the unlabelled rows' forecasts again in the history, even if they are unchanged.
     """
     from sparsestream.cli import printing
     from sparsestream.jobs.update import update
 
-    options = _merged(waiting, columns, forecasting, running, reading)
+    options = _merged(waiting, columns, forecasting, timing, running, reading)
     as_json = options.pop("json", False)
     with printing.working() as progress:
-        result = update(file, state, refresh=refresh, progress=progress, **options)
+        result = update(file, state, dry_run=dry_run, refresh=refresh, progress=progress, **options)
     printing.update(result, as_json)
+    return int(not result.ok)
 
 
-@app.command(sort_key=3)
+@app.command(sort_key=4)
 def show(path: Path, /, *, json: bool = False) -> None:
     """Print what a state file holds.
 
@@ -146,7 +184,51 @@ def show(path: Path, /, *, json: bool = False) -> None:
     printing.state(description, json)
 
 
-@app.command(sort_key=4)
+@app.command(sort_key=5)
+def history(
+    state: Path, /, *, group: str | None = None, predictions: Path | None = None, json: bool = False
+) -> None:
+    """List the forecasts that a daily job has issued, beside their labels.
+
+    Parameters
+    ----------
+    state
+        The job's state file.
+    group
+        Only this group's forecasts.
+    predictions
+        Write them all to this CSV or Parquet file.
+    json
+        Print one JSON object in place of a table.
+    """
+    from sparsestream.cli import printing
+    from sparsestream.io.writing import write_table
+    from sparsestream.jobs.history import history
+
+    issued = history(state, group=group)
+    if predictions is not None:
+        write_table(issued, predictions)
+    printing.history(issued, json)
+
+
+@app.command(sort_key=7)
+def undo(state: Path, /, *, json: bool = False) -> None:
+    """Take back a daily job's last update.
+
+    Parameters
+    ----------
+    state
+        The job's state file.
+    json
+        Print one JSON object in place of a sentence.
+    """
+    from sparsestream.cli import printing
+    from sparsestream.jobs.history import undo
+
+    printing.undone(undo(state), json)
+
+
+@app.command(sort_key=8)
 def reproduce(name: str | None = None, /, *, folder: Path = Path()) -> None:
     """List the experiments, or run one: it prints its tables and saves a plot.
 

@@ -17,19 +17,24 @@ from rich.progress import Progress
 from rich.table import Column, Table
 
 from sparsestream.core.kernel import on_first_compilation
+from sparsestream.jobs.frames import plain_rows
 from sparsestream.jobs.options import flag, spelled
-from sparsestream.jobs.roles import counted, listed
 from sparsestream.jobs.selection import top_features
+from sparsestream.jobs.wording import counted, listed
 
 if TYPE_CHECKING:
+    from sparsestream.jobs.forecast import Forecast
+    from sparsestream.jobs.history import Undone
     from sparsestream.jobs.result import Backtest
     from sparsestream.jobs.update import Update
 
 _MOST_LINES = 30
+_MOST_FORECASTS = 48
 _LOG_SECONDS = 10  # between lines of progress, where standard error is not a terminal
 _HEADINGS = {
     "rmse": "RMSE",
     "mae": "MAE",
+    "mase": "MASE",
     "skill_vs_running_mean": "skill vs\nmean",
     "skill_vs_last_value": "skill vs\nlast",
     "skill_vs_seasonal_naive": "skill vs\nseasonal",
@@ -71,14 +76,18 @@ def backtest(result: Backtest, as_json: bool) -> None:
         return
     job = result.job
     sizes = [counted(result.rows, "row"), counted(result.n_features, "feature")]
-    sizes += [counted(len(job.series), "group")] * bool(job.schema.group)
-    title = f"{listed(job.schema.targets, 3)}: {', '.join(sizes)}"
+    sizes += [counted(len(job.groups) - len(result.failed), "group")] * bool(job.spec.group)
+    title = f"{listed(job.spec.targets, 3)}: {', '.join(sizes)}"
     unshown = ["scored", "dm_statistic"]
-    scores = result.scores.rename({"coverage": f"coverage\nof {job.rules.level * 100:g}%"})
+    scores = result.scores.rename({"coverage": f"coverage\nof {job.spec.level * 100:g}%"})
     table(scores.drop(unshown, strict=False), f"{title}; {result.scores['scored'][0]:,} scored")
-    several = len(result.breakdown) > len(job.models)
-    if several:
-        table(result.breakdown.drop(unshown, strict=False), "By series", _MOST_LINES)
+    ours = pl.col("model").is_in(job.model_names)
+    unshown += ["model"] * (len(job.model_names) == 1)
+    if result.by_step is not None and result.by_step["step"].n_unique() > 1:
+        table(result.by_step.filter(ours).drop(unshown, strict=False), "By step", _MOST_LINES)
+    by_series = result.breakdown.filter(ours)
+    if several := len(by_series) > len(job.model_names):
+        table(by_series.drop(unshown, strict=False), "By series", _MOST_LINES)
     _features(top_features(result.features), averaged=several)
 
 
@@ -88,10 +97,44 @@ def update(result: Update, as_json: bool) -> None:
         _json(result.to_dict())
         return
     print(f"{result}{'' if result.rmse is None else f' RMSE {_number(result.rmse)}.'}")
-    if len(forecasts := result.forecasts):
-        shown = forecasts.tail(_MOST_LINES).drop(pl.selectors.matches("^actual(_|$)"))
-        cut = f", the last {len(shown)} of {len(forecasts):,}" * (len(shown) < len(forecasts))
-        table(shown, f"Forecasts{cut}", digits=7)
+    _forecasts(result.forecasts)
+
+
+def forecast(result: Forecast, as_json: bool) -> None:
+    _remarks(result.notes, result.left_out, result.warnings, result.failed)
+    if as_json:
+        _json(result.to_dict())
+    else:
+        _forecasts(result.forecasts)
+
+
+def history(issued: pl.DataFrame, as_json: bool) -> None:
+    if as_json:
+        _json({"forecasts": plain_rows(issued)})
+    else:
+        _last_lines(
+            issued.with_columns(pl.col("issued").dt.to_string("%F %T UTC")), "Issued forecasts"
+        )
+
+
+def undone(result: Undone, as_json: bool) -> None:
+    if as_json:
+        _json(vars(result))
+    else:
+        print(_inert(str(result)))
+
+
+def _forecasts(forecasts: pl.DataFrame) -> None:
+    if len(forecasts):
+        _last_lines(forecasts.drop(pl.selectors.matches("^actual(_|$)")), "Forecasts")
+
+
+def _last_lines(frame: pl.DataFrame, title: str) -> None:
+    if "target" in frame.columns and frame["target"].n_unique() == 1:
+        title, frame = f"{title} of {frame['target'][0]!r}", frame.drop("target")
+    if len(frame) > _MOST_FORECASTS:
+        title += f", the last {_MOST_FORECASTS} of {len(frame):,}; --predictions writes them all"
+    table(frame.tail(_MOST_FORECASTS), title, digits=7)
 
 
 def state(description: dict[str, Any], as_json: bool) -> None:

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from datetime import date, datetime, time
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
 
-from sparsestream.errors import InputError
-from sparsestream.io import ReadOptions, Table, read_table
-from sparsestream.io.writing import check_distinct
-from sparsestream.jobs import roles
-from sparsestream.jobs.feeding import Feeding, streamed_if_sorted
+from sparsestream.engine.workers import Workers
+from sparsestream.io.paths import FilePath
+from sparsestream.io.writing import check_distinct, table_writer
+from sparsestream.jobs import frames, remarks
+from sparsestream.jobs.feeding import Feeding
 from sparsestream.jobs.job import Job, Progress, read_request
+from sparsestream.jobs.opening import open_first
 from sparsestream.jobs.options import Scoring
-from sparsestream.jobs.predictions import (
-    FilePath,
-    prediction_frame,
-    prediction_writer,
-)
-from sparsestream.jobs.result import Backtest, summarise
-from sparsestream.jobs.scorecard import Scorecard, Start
-from sparsestream.jobs.workers import Workers
+from sparsestream.jobs.paths import make_paths, read_whole
+from sparsestream.jobs.result import Backtest
+from sparsestream.jobs.scoring import Scorer
+from sparsestream.jobs.selection import used_columns
+from sparsestream.jobs.streaming import Stream, streamed_if_sorted
+
+Write = Callable[[pl.DataFrame], None]
 
 
 def backtest(
@@ -33,12 +32,15 @@ def backtest(
     predictions: FilePath | None = None,
     report: FilePath | None = None,
     keep_rows: bool = True,
+    force: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Backtest:
     """Forecast each row from what was known before it, learn it, and score the forecasts.
+
+    With ``steps``, forecast a path of several steps from each of a row of origins.
 
     Parameters
     ----------
@@ -51,7 +53,9 @@ def backtest(
         Also write an HTML page here.
     keep_rows : bool, default=True
         If False, the result has scores but no forecasts or plots, and memory does not grow with
-        the rows.
+        the rows. Paths always need the whole table.
+    force : bool, default=False
+        Take a time that is far from all the others, which otherwise counts as mistyped.
     jobs : int, optional
         Processes for groups (1 by default), or threads for targets and models (all cores).
     scheduler : str, optional
@@ -59,7 +63,7 @@ def backtest(
     progress : callable, optional
         Called now and then with the share of the table that is done.
     **options
-        The command's options, with underscores: ``time``, ``group``, ``ignore``, ``lags``,
+        The command's options, with underscores: ``time``, ``group``, ``steps``, ``lags``,
         ``horizon``, ``model``, ``score_from`` and the others in ``docs/command.md``. Lists may be
         lists, ``model`` may hold learners, and ``always_include`` is another name for ``keep``.
 
@@ -73,25 +77,18 @@ def backtest(
     """
     request, models = read_request({"target": target, **options}, Scoring)
     check_distinct(input=table, predictions=predictions, report=report)
-    workers = Workers(jobs, scheduler, grouped=bool(request.group))
-    opened = roles.open_table(table, request)
+    opened, request = open_first(table, request)
+    job = Job.start(opened, request, models)
+    workers = Workers(jobs, scheduler, grouped=bool(job.spec.group))
 
     def attempt(streamed: bool) -> Backtest:
-        job = Job.start(opened, request, models, keyed=False)
-        start = cache(lambda: _start(request.score_from, opened, feeding.time_type))
-
-        def scorecard() -> Scorecard:
-            return Scorecard(start(), job.rules.horizon, request.season, bool(request.regret))
-
-        feeding: Feeding = Feeding(job, opened, streamed, workers, progress, scorecard)
-        kept = []
-        with prediction_writer(predictions) as write:
-            for chunk in feeding:
-                if predictions is not None:
-                    write(prediction_frame(job, chunk))
-                if keep_rows or report is not None:
-                    kept.append(chunk)
-            result = summarise(feeding, kept)
+        feeding = Feeding(job, opened, force)
+        with _writer(predictions) as write:
+            if job.spec.steps:
+                result = _paths(feeding, workers, progress, write)
+            else:
+                kept = keep_rows or report is not None
+                result = _rows(Stream(feeding, workers, progress), streamed, write, kept)
             if report is not None:
                 result.report(report)
         return result
@@ -99,37 +96,59 @@ def backtest(
     return streamed_if_sorted(attempt)
 
 
-def _start(given: object, table: Table, time_type: pl.DataType | None) -> Start:
-    """Read ``score_from``: a time if it can be one, and otherwise a number of rows."""
-    if given is None:
-        return Start()
-    text = str(given).strip()
-    written = table.decisions.date_format
-    with suppress(ValueError):
-        if time_type == pl.Float64:
-            return Start(time=float(text))
-        if text.isdecimal() and not (written in ("%Y", "%Y%m", "%Y%m%d") and len(text) > 3):
-            return Start(rows=int(text))
-    if not isinstance(time_type, pl.Datetime):
-        what = "a number, as the times are" if time_type else "a number of rows, without --time"
-        raise InputError(f"--score-from must be {what}, not {text!r}.")
-    if isinstance(given, date):
-        moment = pl.Series(
-            [given if isinstance(given, datetime) else datetime.combine(given, time())]
-        )
-    else:
-        moment = _read_time(text, written)
-    if moment.dtype == pl.Datetime(time_zone=None):
-        moment = moment.dt.replace_time_zone(time_type.time_zone, ambiguous="earliest")
-    return Start(time=float(moment.dt.epoch("us")[0]))
-
-
-def _read_time(text: str, written: str | None) -> pl.Series:
-    for form in (written, None):
-        with suppress(InputError):
-            table = read_table({"time": [text]}, ReadOptions(time="time", date_format=form))
-            if (moment := table.collect().frame["time"]).dtype.is_temporal():
-                return moment.cast(pl.Datetime) if moment.dtype == pl.Date else moment
-    raise InputError(
-        f"--score-from must be a date, as in 2024-01-31, or a number of rows, not {text!r}."
+def _rows(stream: Stream, streamed: bool, write: Write | None, keep: bool) -> Backtest:
+    feeding, job = stream.feeding, stream.feeding.job
+    scorer, logs, keys, suspects = Scorer(job), [], [], []
+    codes: dict[float, str] = {}
+    for chunk, log in stream.run(streamed):
+        if write:
+            first = feeding.n_rows - len(chunk.rows)
+            write(frames.by_row(job, log, chunk.keys, range(first, feeding.n_rows)))
+        if log is not None:
+            scorer.add(log)
+            suspects.append(remarks.suspect_cells(log))
+            logs += [log] * keep
+        keys += [chunk.keys] * keep
+        for k, target in enumerate(job.spec.targets):
+            codes |= remarks.missing_codes(target, chunk.rows.values[:, k])
+    scores = scorer.result(feeding.table.name, list(feeding.failed), stream.series)
+    statuses = [series.status(job.spec, job.patience) for series in stream.series.values()]
+    n_features, plan = max(status.features for status in statuses), job.setting().plan
+    used = set().union(*(used_columns(series, plan) for series in stream.series.values()))
+    notes = [*remarks.assumptions(job, n_features), *remarks.gaps(job, statuses), *codes.values()]
+    notes += remarks.suspects(feeding, suspects)
+    return Backtest.of(
+        feeding,
+        scores,
+        n_features,
+        notes,
+        used,
+        log=pl.concat(logs) if keep else None,
+        keys=pl.concat(keys, how="vertical_relaxed") if keep else None,
+        series=stream.series,
     )
+
+
+def _paths(
+    feeding: Feeding, workers: Workers, progress: Progress | None, write: Write | None
+) -> Backtest:
+    job, scorer = feeding.job, Scorer(feeding.job)
+    made = make_paths(feeding, read_whole(feeding), workers, progress, job.options.windows, False)
+    scorer.add(made.log)
+    scores = scorer.result(feeding.table.name, [], {})
+    notes = [*remarks.assumptions(job, made.n_features), *made.notes, *made.warnings]
+    result = Backtest.of(
+        feeding, scores, made.n_features, notes, made.columns, log=made.log, schedule=made.schedule
+    )
+    if write:
+        write(result.predictions)
+    return result
+
+
+@contextmanager
+def _writer(path: FilePath | None) -> Iterator[Write | None]:
+    if path is None:
+        yield None
+    else:
+        with table_writer(path) as write:
+            yield write

@@ -1,118 +1,95 @@
-"""The one engine behind a backtest and the daily update: all that a table job has learnt."""
+"""A table job's description: what was asked, and what its tables have settled."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
-from sklearn.base import clone
-
-from sparsestream.errors import InputError
+from sparsestream.engine.series import Setting
+from sparsestream.errors import InputError, option
+from sparsestream.features.plan import FeaturePlan
 from sparsestream.io import Decisions, Table
-from sparsestream.jobs import roles
-from sparsestream.jobs.ledger import Ledger
-from sparsestream.jobs.models import DEFAULT, Model, named_models, takes_missing
-from sparsestream.jobs.options import LEVEL, PATIENCE, Options, Scoring, Waiting
-from sparsestream.jobs.scaling import Scaling
-from sparsestream.jobs.scorecard import Scorecard
-from sparsestream.jobs.series import Series
-from sparsestream.jobs.track import Rules, Track
-from sparsestream.tables.schema import Schema
+from sparsestream.jobs.models import DEFAULT, Model, named_models
+from sparsestream.jobs.opening import make_spec
+from sparsestream.jobs.options import PATIENCE, Options, Scoring, Waiting
+from sparsestream.timeline.clock import Clock
+from sparsestream.timeline.grid import NUMBERS, ROWS, Grid
+from sparsestream.timeline.groups import Groups, Key
+from sparsestream.timeline.inference import infer_grid
+from sparsestream.timeline.observations import Observations
+from sparsestream.timeline.schema import Schema
+from sparsestream.timeline.spec import Spec
 
 Progress = Callable[[float], None]
 
+PATH_MODEL = "sparsestream"  # what results call the forecaster of paths
+
 
 def read_request(
-    given: Mapping[str, Any], special: type[Scoring | Waiting]
+    given: Mapping[str, Any], *special: type[Scoring | Waiting]
 ) -> tuple[Options, dict[str, Model]]:
     """Keyword arguments as options, which name their models, and the models themselves."""
     models = named_models(given.get("model"))
-    return Options.parse({**given, "model": list(models)}, special), models
+    return Options.parse({**given, "model": list(models)}, *special), models
 
 
 @dataclass
 class Job:
-    """A daily job is ``keyed``: it knows rows that come again. A backtest keeps scores instead."""
-
     options: Options
-    models: dict[str, Model]  # never fitted: each track has a copy
-    keyed: bool
+    models: dict[str, Model]  # never fitted
     schema: Schema
     decisions: Decisions
-    series: dict[str, Series] = field(default_factory=dict)  # by group; "" if there are none
+    groups: Groups = field(default_factory=Groups)
 
     @classmethod
-    def start(cls, table: Table, options: Options, models: dict[str, Model], keyed: bool) -> Self:
-        schema, models = roles.make_schema(table, options), models or named_models(DEFAULT)
-        if schema.keep and not any("always_include" in m.get_params() for m in models.values()):
-            raise InputError("--keep needs a model that selects features: SparseRegressor.")
-        return cls(options, models, keyed, schema, table.decisions)
+    def start(cls, table: Table, options: Options, models: dict[str, Model]) -> Self:
+        spec = make_spec(table, options)
+        models = {} if spec.steps else models or named_models(DEFAULT)
+        if spec.keep and not any("always_include" in m.get_params() for m in models.values()):
+            raise InputError(f"{option('keep')} needs a model that selects features: {DEFAULT}.")
+        return cls(options, models, Schema(spec, Clock(options.timezone)), table.decisions)
 
-    def open(self, source: object) -> Table:
-        """A later table, to be read as the earlier ones were."""
-        return roles.open_table(source, self.options, self.schema, self.decisions)
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any], keys: list[Key]) -> Self:
+        schema = dict(plain["schema"])
+        parts = Spec(**schema.pop("spec")), Clock(**schema.pop("clock")), Grid(**schema.pop("grid"))
+        options, decisions = Options(**plain["options"]), Decisions(**plain["decisions"])
+        return cls(options, plain["models"], Schema(*parts, **schema), decisions, Groups(keys))
 
-    @property
-    def rules(self) -> Rules:
-        patience = PATIENCE if self.options.patience is None else self.options.patience
-        return Rules(
-            horizon=self.options.horizon or 1,
-            patience=patience if self.keyed else 0,
-            level=self.options.level or LEVEL,
-        )
-
-    def new_series(self, scorecard: Scorecard | None, traced: bool) -> Series:
-        tracks = [
-            Track(clone(model), target, Scaling() if self._scales(model) else None)
-            for target in range(len(self.schema.targets))
-            for model in self.models.values()
-        ]
-        for track in tracks[:: len(self.models)] if traced else ():
-            track.trace = []
-        return Series(tracks, Ledger() if self.keyed else None, scorecard)
-
-    def main_tracks(self) -> Iterator[tuple[str, str, Series, Track]]:
-        """The first model's track for each group and target."""
-        for group, series in self.series.items():
-            for track in series.tracks[:: len(self.models)]:
-                yield group, self.schema.targets[track.target], series, track
+    def to_plain(self) -> dict[str, Any]:
+        """What a state file keeps. The fields' names are part of its format."""
+        return {
+            "options": self.options.given(),
+            "models": self.models,
+            "schema": asdict(self.schema),
+            "decisions": asdict(self.decisions),
+        }
 
     @property
-    def n_features(self) -> int:
-        """The most that any series' models have seen."""
-        return max((series.features.count for series in self.series.values()), default=0)
+    def spec(self) -> Spec:
+        return self.schema.spec
 
-    def left_out(self, table: Table) -> dict[str, str]:
-        """The table's columns that give no feature and have no other role, with the reasons."""
-        schema = self.schema
-        used = set().union(*(series.features.columns for series in self.series.values()))
-        reasons = dict.fromkeys(schema.identifiers, "its name marks it as an identifier")
-        for j, name in enumerate(schema.sources, len(schema.columns) - len(schema.sources)):
-            if name in schema.text and j not in used:
-                reasons[name] = "its values do not repeat, so it is taken for an identifier"
-            elif j not in used:
-                reasons[name] = "it has no value that a forecast could use"
-        reasons |= table.left_out
-        return {name: reasons[name] for name in table.columns if name in reasons}
+    @property
+    def patience(self) -> int:
+        return PATIENCE if self.options.patience is None else self.options.patience
 
-    def notes(self) -> list[str]:
-        """What a user should know of how forecasts are made."""
-        schema = self.schema
-        notes = roles.assumptions(schema, self.rules.horizon)
-        numbers = [name for name in schema.sources if name not in schema.text]
-        if codes := [name for name in numbers if name.casefold().endswith(("_id", " id"))]:
-            notes.append(
-                f"Read {roles.listed(codes)} as numbers; for codes give --categorical or --ignore."
-            )
-        if plain := [name for name, model in self.models.items() if not takes_missing(model)]:
-            how = "scaled" if self.options.standardise else "as they are; --standardise scales them"
-            notes.append(f"{', '.join(plain)} got the features {how}.")
-        if not self.n_features:
-            notes.append(
-                "There are no features, so forecasts use past labels only. Try --lags 1-4."
-            )
-        return notes
+    @property
+    def model_names(self) -> list[str]:
+        return list(self.models) or [PATH_MODEL]
 
-    def _scales(self, model: Model) -> bool:
-        return self.options.standardise and not takes_missing(model)
+    def setting(self) -> Setting:
+        return Setting(self.schema, FeaturePlan.of(self.schema), list(self.models.values()))
+
+    def lay_grid(self, rows: Observations) -> None:
+        """Infer the step from the first rows, if any result depends on it."""
+        schema, frequency = self.schema, self.options.frequency
+        if self.spec.time and (self.spec.counts_steps or frequency):
+            schema.grid = infer_grid(rows.series, rows.times, rows.offsets, schema.clock, frequency)
+        if self.spec.steps and schema.grid.kind == ROWS:
+            if self.spec.time:
+                raise InputError(
+                    f"The times in {self.spec.time!r} are too few or too uneven to show how long "
+                    f"a step is. Give {option('frequency')}, such as day or month."
+                )
+            schema.grid = Grid(NUMBERS)

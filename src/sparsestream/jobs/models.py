@@ -17,10 +17,6 @@ Model = OnlineRegressor[Any]
 DEFAULT = "SparseRegressor"
 
 
-def takes_missing(model: Model) -> bool:
-    return bool(model.__sklearn_tags__().input_tags.allow_nan)
-
-
 def named_models(given: object) -> dict[str, Model]:
     """Fresh models from names or learners, by what the output calls them."""
     models: dict[str, Model] = {}

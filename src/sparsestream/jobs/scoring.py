@@ -1,68 +1,143 @@
-"""Baselines and scores, from forecasts that have been made."""
+"""A backtest's scores, gathered from its log as that passes."""
 
 from __future__ import annotations
 
-import math
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from datetime import date
 
 import numpy as np
-from scipy.special import stdtr
+import polars as pl
 
-from sparsestream.core.arrays import Array, Flags, Indices
+from sparsestream.engine.log import BASELINES, ForecastLog
+from sparsestream.engine.series import Series
+from sparsestream.errors import InputError, option
+from sparsestream.evaluation.comparison import against_the_first, losses_by_time
+from sparsestream.evaluation.scores import Start, added, is_scorable, scores, tally
+from sparsestream.io import ReadOptions, read_table
+from sparsestream.jobs.frames import named_series
+from sparsestream.jobs.job import Job
+from sparsestream.jobs.wording import counted
+from sparsestream.timeline.clock import Clock
 
-MEAN, LAST, SEASONAL = "running mean", "last value", "seasonal naive"
+_SERIES = ["series", "target"]
 
 
 @dataclass
-class Baselines:
-    """The simple forecasts of one target, from the labels that a model knew at the same moments.
-
-    Before any label they are 0, as a model's forecast is. The seasonal one is the label of a whole
-    number of seasons ago, and the last value where that is missing.
-    """
-
-    horizon: int
-    season: int | None
-    # For each label that may yet be needed: its step, itself, and the sum and count up to it.
-    recent: Array = field(default_factory=lambda: np.array([[-np.inf, 0.0, 0.0, 0.0]]))
-
-    def forecast(self, actual: Array, steps: Indices) -> tuple[Array, Flags]:
-        """A column for each baseline, and whether a row's forecast knew any label."""
-        labelled = ~np.isnan(actual)
-        new = np.column_stack([steps, actual, actual, np.ones(len(steps))])[labelled]
-        new[:, 2:] = np.cumsum(np.vstack([self.recent[-1:, 2:], new[:, 2:]]), axis=0)[1:]
-        recent = np.vstack([self.recent, new])
-        label_steps, labels, sums, counts = recent.T
-        last = np.searchsorted(label_steps, steps - self.horizon, side="right") - 1
-        forecasts, oldest = [sums[last] / np.maximum(counts[last], 1), labels[last]], last
-        if self.season:
-            wanted = steps - self.season * math.ceil(self.horizon / self.season)
-            oldest = np.searchsorted(label_steps, wanted, side="right") - 1
-            forecasts.append(labels[np.where(label_steps[oldest] == wanted, oldest, last)])
-        self.recent = recent[oldest[-1] :].copy()
-        return np.column_stack(forecasts), counts[last] > 0
+class Scores:
+    overall: pl.DataFrame
+    by_series: pl.DataFrame
+    by_step: pl.DataFrame | None
+    start: Start
+    notes: list[str]
 
 
-class Comparison(NamedTuple):
-    statistic: float  # positive if the first loss is the larger
-    p_value: float  # two-sided
+@dataclass
+class Scorer:
+    job: Job
+    start: Start | None = None  # it is read once the times have been
+    sums: list[pl.DataFrame] = field(default_factory=list)
+    losses: list[pl.DataFrame] = field(default_factory=list)  # only to compare models
+    scored: list[ForecastLog] = field(default_factory=list)  # only for regret
+
+    def add(self, log: ForecastLog) -> None:
+        job = self.job
+        self.start = self.start or _read_start(job)
+        scored = log.filter(is_scorable() & self.start.is_reached())
+        by = _SERIES + ["step"] * bool(job.spec.steps)
+        self.sums.append(tally(scored, job.spec.level, by))
+        if len(self.sums) > 1:
+            self.sums = [added(pl.concat(self.sums), by)]
+        if len(job.models) > 1:
+            self.losses.append(losses_by_time(scored, "time" if job.spec.time else "number"))
+        if job.options.regret:
+            self.scored.append(scored)
+
+    def result(self, source: str, failed: list[int], series: dict[int, Series]) -> Scores:
+        job, spec, names = self.job, self.job.spec, self.job.model_names
+        stands = ~pl.col("series").is_in(failed)
+        sums = self.sums[0].filter(stands)
+        if self.start is None or sums.is_empty():
+            where = "" if job.options.score_from is None else f" from {job.options.score_from} on"
+            raise InputError(
+                f"{source} has no label{where} to score a forecast against. A forecast is scored "
+                "only if it knew an earlier label."
+            )
+        unused = [] if spec.steps else ["mase", "bias", *["pinball"] * (not spec.quantiles)]
+        overall = scores(sums, [], names).drop(unused)
+        by_series = scores(sums, _SERIES, names, baselines=bool(spec.steps)).drop(unused)
+        notes = []
+        if self.start.rows:
+            notes.append(f"The scores leave out the first {self.start.rows:,} rows of a series.")
+        elif job.options.score_from is not None:
+            notes.append(f"The scores start at {job.options.score_from}.")
+        if self.losses:
+            tests = against_the_first(pl.concat(self.losses).filter(stands), spec.horizon)
+            tests += [None] * (len(overall) - len(tests))
+            columns = dict.fromkeys(["dm_statistic", "dm_p_value"], pl.Float64)
+            found = [test or (None, None) for test in tests]
+            overall = overall.hstack(pl.DataFrame(found, columns, orient="row"))
+        if job.options.regret:
+            regrets, note = self._regrets(pl.concat(self.scored).filter(stands), series)
+            summed = regrets.group_by("model").agg(pl.sum("regret"))
+            overall = overall.join(summed, "model", "left", maintain_order="left")
+            by_series = by_series.join(regrets, [*_SERIES, "model"], "left", maintain_order="left")
+            notes.append(note)
+        by_step = scores(sums, ["step"], names) if spec.steps else None
+        return Scores(overall, named_series(job, by_series, True), by_step, self.start, notes)
+
+    def _regrets(self, scored: ForecastLog, series: dict[int, Series]) -> tuple[pl.DataFrame, str]:
+        from sparsestream.evaluation.regret import regret, stacked
+
+        k, found, exact, n_left_out = self.job.options.regret or 0, [], True, 0
+        names = dict(enumerate(self.job.models)) | dict(
+            zip((-1, -2, -3), BASELINES.values(), strict=True)
+        )
+        for (number, target), part in scored.group_by(_SERIES, maintain_order=True):
+            one = series[number]
+            X = stacked(one.kept or [])[:, len(one.main.transform.own_features) :]
+            made = regret(part, X, k)
+            found += [(number, target, names[m], value) for m, value in made.by_model.items()]
+            exact, n_left_out = exact and made.exact, n_left_out + made.n_left_out
+        note = f"Regret is against the best {counted(k, 'feature')} and a constant in hindsight."
+        note += "" if exact else " A search found them, so the regret is a lower bound."
+        if n_left_out:
+            note += (
+                f" It leaves out the {counted(n_left_out, 'row')} in which one of them is missing."
+            )
+        columns = {"series": pl.Int64, "target": pl.Int32, "model": pl.String, "regret": pl.Float64}
+        return pl.DataFrame(found, columns, orient="row"), note
 
 
-def diebold_mariano(differences: Array, horizon: int) -> Comparison | None:
-    """Test that two forecasts have the same mean loss, given the differences in time order.
+def _read_start(job: Job) -> Start:
+    """Read ``score_from``: a time if it can be one, and otherwise a number of rows."""
+    if (given := job.options.score_from) is None:
+        return Start()
+    text, written = str(given).strip(), job.decisions.date_format
+    is_year = written in ("%Y", "%Y%m", "%Y%m%d") and len(text) > 3
+    if text.isdecimal() and not is_year and (job.schema.clock.has_dates or not job.spec.time):
+        return Start(rows=int(text))
+    if job.spec.time and (time := read_time(job, given)) is not None:
+        return Start(time=time)
+    what = "a date, as in 2024-01-31, or a number of rows"
+    if not job.schema.clock.has_dates:
+        what = "a number, as the times are" if job.spec.time else "a number of rows, without a time"
+    raise InputError(f"{option('score_from')} must be {what}, not {text!r}.")
 
-    The variance sums the autocovariances below the horizon, with Bartlett's weights if that sum is
-    not positive. The small-sample correction and Student's t follow Harvey, Leybourne and Newbold.
-    """
-    n = len(differences)
-    if n <= 2 * horizon or not np.ptp(differences):
-        return None
-    scaled = differences / np.abs(differences).max()  # squares of squared errors could overflow
-    centred = scaled - scaled.mean()
-    lags = np.arange(horizon)
-    terms = np.array([centred[k:] @ centred[: n - k] for k in lags]) * np.where(lags, 2, 1) / n
-    variance = terms.sum() if terms.sum() > 0 else terms @ (1 - lags / horizon)
-    correction = (n + 1 - 2 * horizon + horizon * (horizon - 1) / n) / n
-    statistic = float(scaled.mean() * math.sqrt(correction * n / variance))
-    return Comparison(statistic, float(2 * stdtr(n - 1, -abs(statistic))))
+
+def read_time(job: Job, given: object) -> float | None:
+    """A time that the user names, in the table's spelling or any other. It is local by default."""
+    clock, written = job.schema.clock, job.decisions.date_format
+    for form in (written, None) if clock.has_dates else ("number",):
+        with suppress(InputError):
+            cell = given if isinstance(given, date) else str(given).strip()
+            batch = read_table(
+                {"time": [cell]}, ReadOptions(time="time", date_format=form)
+            ).collect()
+            own = Clock()
+            times, offsets = own.read(batch.frame["time"], batch.offsets, np.zeros(1, np.int64))
+            if own.has_dates == clock.has_dates:
+                if own.is_absolute and clock.is_absolute:
+                    return float(times[0])
+                return float(clock.absolute(times + offsets, clock.offset)[0])
+    return None

@@ -1,37 +1,33 @@
-"""The daily job: learn the labels that are new, forecast the rows that are new, and save."""
+"""The daily job: take in a table's new and revised rows, forecast, and save."""
 
 from __future__ import annotations
 
-import glob
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
-from filelock import FileLock, Timeout
 
-from sparsestream.errors import InputError
+from sparsestream.engine.series import Status
+from sparsestream.engine.workers import Workers
+from sparsestream.errors import InputError, option
+from sparsestream.io import Table
+from sparsestream.io.paths import FilePath, full_path
 from sparsestream.io.writing import check_distinct, write_table
-from sparsestream.jobs import roles, series
-from sparsestream.jobs.feeding import Chunk, Feeding, streamed_if_sorted
+from sparsestream.jobs import frames, remarks
+from sparsestream.jobs.catching_up import Outcome, catch_up
+from sparsestream.jobs.feeding import Feeding
+from sparsestream.jobs.intake import Intake
 from sparsestream.jobs.job import Job, Progress, read_request
-from sparsestream.jobs.options import Options, Reading, Waiting, flag, spelled
-from sparsestream.jobs.predictions import FilePath, prediction_frame
-from sparsestream.jobs.roles import counted, listed
-from sparsestream.jobs.status import totals
-from sparsestream.jobs.workers import Workers
-from sparsestream.state import storage
+from sparsestream.jobs.models import Model
+from sparsestream.jobs.opening import open_first, open_later, with_levels
+from sparsestream.jobs.options import Options, Reading, Waiting, spelled
+from sparsestream.jobs.saved import job_state, read_job
+from sparsestream.jobs.wording import counted, listed
+from sparsestream.state import job_file
+from sparsestream.state.job_file import JobFile
 
-LOCK_SECONDS = 600
-_ADJUSTABLE = {*vars(Reading()), "ignore", "level", "patience"}
-_TROUBLES = {
-    series.CHANGED: "changed a label that was given before. The first one stands",
-    series.EXPIRED: "brought a label after the forecast had expired. It was not learnt",
-    series.OUT_OF_ORDER: "came after later rows, too late for lags. It was left out",
-}
+_ADJUSTABLE = {*vars(Reading()), "ignore", "level", "quantiles", "patience", "frequency"}
 
 
 @dataclass(repr=False)
@@ -41,49 +37,51 @@ class Update:
     Attributes
     ----------
     predictions : polars.DataFrame
-        A line for each row of the table. Rows that earlier calls learnt have no forecast.
+        A line for each row of the table, with the last forecast that was issued for it. With
+        ``steps``, the lines of the paths.
     forecasts : polars.DataFrame
-        The lines of the rows that have a forecast and no label yet.
-    new, learnt, repeated, waiting : int
-        The rows that were new, the labels learnt, the rows that changed nothing, and the rows that
-        the state holds until their labels come or fall due.
+        Those of the lines that have a forecast and no label yet.
+    rows, new, repeated, revised : int
+        The table's rows, and those that were new, changed nothing, or replaced an earlier cell.
+    learnt, waiting : int
+        The labels that were learnt, and the rows whose labels have yet to come or to fall due.
     rmse : float or None
-        Of the forecasts whose labels were learnt in this call.
+        Of the issued forecasts whose labels came in this call.
+    ok : bool
+        False if the table had new rows, and none of them could be forecast or learnt.
     notes, warnings : list of str
-        What was done to the data; and changed labels, new or absent columns, and rows left out.
+        What was done to the data; and revisions, new groups, and new or absent columns.
     left_out, failed : dict
         The columns that gave no feature and the groups that were refused, each with the reason.
     """
 
     predictions: pl.DataFrame
     forecasts: pl.DataFrame
+    rows: int
     n_features: int
     new: int
     learnt: int
     repeated: int
+    revised: int
     waiting: int
     rmse: float | None
+    ok: bool
+    dry_run: bool
     notes: list[str]
     warnings: list[str]
     left_out: dict[str, str]
     failed: dict[str, str]
 
-    @property
-    def rows(self) -> int:
-        return len(self.predictions)
-
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as ``--json`` prints them."""
         plain = {k: v for k, v in vars(self).items() if k not in ("predictions", "n_features")}
-        forecasts = self.forecasts.with_columns(pl.selectors.temporal().dt.to_string("iso:strict"))
-        return {"rows": self.rows, "features": self.n_features, **plain} | {
-            "forecasts": forecasts.to_dicts()
-        }
+        return plain | {"features": self.n_features, "forecasts": frames.plain_rows(self.forecasts)}
 
     def __repr__(self) -> str:
+        revised = f", {self.revised:,} revised" * bool(self.revised)
         return (
-            f"Read {counted(self.rows, 'row')}: {self.new:,} new, {self.repeated:,} seen before. "
-            f"Learnt {counted(self.learnt, 'label')}; {self.waiting:,} waiting."
+            f"Read {counted(self.rows, 'row')}: {self.new:,} new, {self.repeated:,} seen before"
+            f"{revised}. Learnt {counted(self.learnt, 'label')}; {self.waiting:,} waiting."
         )
 
 
@@ -92,152 +90,157 @@ def update(
     state: FilePath,
     *,
     predictions: FilePath | None = None,
+    dry_run: bool = False,
     refresh: bool = False,
+    force: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Update:
-    """Learn the labels that ``state`` has not had, forecast the new rows, and save it.
+    """Take in the rows that are new or revised, forecast those without a label, and save.
 
-    Running it twice, or on a table that has only grown, learns nothing twice. An error leaves the
-    state as it was, and a second update of the same state waits for the first.
+    The job then stands as a `backtest` of all its rows, as last revised, would. Running it twice
+    changes nothing. An error leaves the state as it was, and a second update of the same state
+    waits for the first.
 
     Parameters
     ----------
     table : path, or a pandas, Polars or Arrow frame
     state : path
         The first call makes it, and it remembers that call's options.
+    dry_run : bool, default=False
+        Give the result, but write no file.
     refresh : bool, default=False
-        Forecast the last unlabelled rows anew, even if their features have not changed.
+        Issue the unlabelled rows' forecasts again in the `history`, even if they are unchanged.
+    force : bool, default=False
+        Take a table that looks mistaken: for a time that is far from the others, for lacking the
+        target, or for having almost none of the job's columns.
     predictions, jobs, scheduler, progress, **options
-        As in `backtest`, without the options of scoring, and with ``patience``: the steps that a
-        forecast waits for its label.
+        As in `backtest`, without the options of scoring, and with ``patience``: the steps for
+        which a row counts as waiting for its label.
     """
     request, models = read_request(options, Waiting)
     check_distinct(input=table, state=state, predictions=predictions)
-    path = Path(state).expanduser()
-    with _locked(path):
-        saved = _resume(path, request) if path.exists() else None
-        if saved is None and not (request.target and (request.time or request.id)):
-            raise InputError(
-                f"{state} does not exist yet. To start it, give --target, and --time or --id so "
-                "that rows can be told apart."
-            )
-        settings = saved.options if saved else request
-        workers = Workers(jobs, scheduler, grouped=bool(settings.group))
-        opened = saved.open(table) if saved else roles.open_table(table, request)
-
-        def attempt(streamed: bool) -> tuple[Job, Update]:
-            if saved is None:
-                job = Job.start(opened, request, models, keyed=True)
-            else:
-                job = saved if streamed else _resume(path, request)
-                job.decisions = opened.decisions
-            feeding = Feeding(job, opened, streamed, workers, progress, refresh=refresh)
-            return job, _run(feeding, path if saved else None)
-
-        job, result = streamed_if_sorted(attempt)
-        # Forecasts go first: after a crash between the two, a rerun writes them all again.
-        if predictions is not None:
-            write_table(result.predictions, predictions)
-        storage.save(job, path)
+    with ExitStack() as stack:
+        if dry_run and not full_path(state).exists():
+            file = stack.enter_context(job_file.opened(None, state, writing=True))
+        else:
+            file = stack.enter_context(job_state(state, writing=True, may_start=True))
+        job, opened, before = _open(file, table, request, models)
+        workers = Workers(jobs, scheduler, grouped=bool(job.spec.group))
+        feeding, sources = Feeding(job, opened, force), list(job.schema.sources)
+        grid, n_failed = job.schema.grid, -1
+        while n_failed < len(feeding.failed):  # a group that fails must leave no trace
+            file.start_again()
+            job.schema.grid, n_failed = grid, len(feeding.failed)
+            (intake := Intake(file, feeding, before, sources)).run()
+            if request.frequency:
+                intake.settle_grid(-float("inf"))
+            feeding.check_some_are_left(intake.keys["series"].n_unique())
+            if n_failed == len(feeding.failed):
+                outcome = catch_up(intake, workers, progress, request.windows, refresh)
+        result = _result(intake, outcome, dry_run)
+        if not dry_run:
+            job.options = replace(job.options, windows=None)
+            file.finish(job.to_plain(), opened.name)
+            # Forecasts go first: after a crash between the two, a rerun writes them again.
+            if predictions is not None:
+                write_table(result.predictions, predictions)
+            file.commit()
     return result
 
 
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """The operating system lets go of the lock however the process ends."""
-    path = path.resolve()
-    if not path.parent.is_dir() or path.is_dir():
-        raise InputError(f"Cannot write {path}: it must be a file in a folder that exists.")
-    lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=LOCK_SECONDS)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"Another update has held {path} for {LOCK_SECONDS} seconds.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-    try:
-        for left_by_a_crash in path.parent.glob(f".{glob.escape(path.name)}.{'?' * 8}.tmp"):
-            left_by_a_crash.unlink()
-        yield
-    finally:
-        lock.release()
-
-
-def _resume(path: Path, request: Options) -> Job:
-    job = storage.load(path)
-    if not (isinstance(job, Job) and job.keyed):
-        raise InputError(f"{path} holds a {type(job).__name__}, not the state of a daily job.")
-    given = request.given()
-    settled = vars(job.options) | {"horizon": job.rules.horizon, "model": tuple(job.models)}
-    for name in given.keys() - _ADJUSTABLE:
-        if spelled(given[name]).casefold() != spelled(settled[name]).casefold():
-            was = f"with {flag(name)} {spelled(settled[name])}" if settled[name] else "without it"
+def _open(
+    file: JobFile, source: object, request: Options, models: dict[str, Model]
+) -> tuple[Job, Table, list[Status]]:
+    if file.job() is None:
+        table, request = open_first(source, request)
+        if not (request.target and (request.time or request.id)):
             raise InputError(
-                f"{flag(name)} cannot change: {path} was started {was}. Leave the option out, or "
-                "start a new state."
+                f"{file.name} does not exist yet. To start it, give {option('target')}, and "
+                f"{option('time')} or {option('id')} so that rows can be told apart."
             )
-    if given.get("level", job.rules.level) != job.rules.level:
-        for *_, track in job.main_tracks():
-            track.totals.intervals = track.totals.covered = 0
-    job.options = replace(job.options, **{k: v for k, v in given.items() if k in _ADJUSTABLE})
-    return job
+        return Job.start(table, request, models), table, []
+    job, before = read_job(file)
+    given = request.given()
+    settled = vars(job.options) | {"horizon": job.spec.horizon, "model": tuple(job.models)}
+    settled |= {"every": job.spec.every} if job.spec.steps else {}
+    for name in sorted(given.keys() - _ADJUSTABLE - {"windows"}):
+        if spelled(given[name]).casefold() != spelled(settled[name]).casefold():
+            was = f"with {option(name, settled[name])}" if settled[name] else "without it"
+            raise InputError(
+                f"{option(name)} cannot change: {file.name} was started {was}. Leave the option "
+                "out, or start a new state."
+            )
+    changed = {name: value for name, value in given.items() if name in {*_ADJUSTABLE, "windows"}}
+    job.options = replace(job.options, **changed)
+    job.options.check_together()
+    job.schema.spec = with_levels(job.spec, job.options)
+    table = open_later(source, job.options, job.spec, job.decisions)
+    job.decisions = table.decisions
+    return job, table, before
 
 
-def _run(feeding: Feeding, saved: Path | None) -> Update:
-    job, table = feeding.job, feeding.table
-    before, earlier_columns = totals(job), job.schema.sources
-    chunks = list(feeding)
-    if feeding.failed and saved:
-        as_saved = storage.load(saved).series
-        job.series |= {group: as_saved[group] for group in feeding.failed if group in as_saved}
-    after = totals(job)
-    fates = np.concatenate([chunk.outcome.fates for chunk in chunks])
-    frame = pl.concat([prediction_frame(job, chunk) for chunk in chunks])
-    reports = np.concatenate([chunk.outcome.reports[:, :, 0] for chunk in chunks])
-    unlabelled = (np.isnan(reports[..., 0]) & ~np.isnan(reports[..., 1])).any(axis=1)
-    notes = table.notes + ([] if saved else job.notes())
-    warnings = _row_warnings(feeding, chunks)
-    if saved:
-        here = set(table.columns).difference(table.left_out)
-        expected = [name for name in earlier_columns if name in here]
-        if expected != [name for name in table.columns if name in set(expected)]:
-            notes.append("The columns are in another order, and were matched by name.")
-        if feeding.new_columns:
-            warnings.append(f"New columns, missing until now: {listed(feeding.new_columns)}.")
-        dates = {name for name, kind in job.decisions.kinds.items() if kind == "date"}
-        if absent := [name for name in earlier_columns if name not in here | dates]:
-            warnings.append(f"Absent columns, taken as missing: {listed(absent)}.")
-    if expired := after.expired - before.expired:
+def _result(intake: Intake, outcome: Outcome, dry_run: bool) -> Update:
+    feeding, before, sources = intake.feeding, intake.before, intake.sources
+    job, table, after = feeding.job, feeding.table, outcome.statuses
+    n_features, n_new = max(status.features for status in after), sum(map(len, intake.new_rows))
+    notes, warnings = [*table.notes], intake.warnings()
+    if before:
+        notes += _column_notes(table, sources)
+        warnings += _column_warnings(job, table, sources)
+        had = {k for k, status in enumerate(before) if status.rows}
+        if groups := [job.groups.name(k) for k, s in enumerate(after) if s.rows and k not in had]:
+            warnings.append(f"New groups, each with a model of its own: {listed(groups)}.")
+    else:
+        notes += remarks.assumptions(job, n_features)
+
+    def gained(name: str) -> int:
+        total: int = sum(getattr(s, name) for s in after) - sum(getattr(s, name) for s in before)
+        return max(total, 0)
+
+    if expired := gained("expired"):
         warnings.append(
             f"{counted(expired, 'forecast')} expired with no label after "
-            f"{counted(job.rules.patience, 'step')} (--patience)."
+            f"{counted(job.patience, 'step')} ({option('patience')})."
         )
-    learnt = after.rows - before.rows
-    squared_error = max(after.squared_error - before.squared_error, 0.0)
+    ok = outcome.is_of_use or not (n_new or feeding.failed)
+    if not ok:
+        warnings.append("None of the new rows could be forecast or learnt.")
     return Update(
-        predictions=frame,
-        forecasts=frame.filter(unlabelled),
-        n_features=job.n_features,
-        new=int((fates == series.NEW).sum()),
-        learnt=learnt,
-        repeated=int((fates == series.REPEATED).sum()),
-        waiting=sum(track.n_pending for *_, track in job.main_tracks()),
-        rmse=(squared_error / learnt) ** 0.5 if learnt else None,
-        notes=notes,
-        warnings=warnings,
-        left_out=job.left_out(table),
-        failed=feeding.failed,
+        predictions=outcome.predictions,
+        forecasts=outcome.forecasts,
+        rows=feeding.n_rows,
+        n_features=n_features,
+        new=n_new,
+        learnt=gained("learnt"),
+        repeated=intake.counts["repeated"],
+        revised=intake.counts["revised"],
+        waiting=sum(status.waiting for status in after),
+        rmse=outcome.rmse,
+        ok=ok,
+        dry_run=dry_run,
+        notes=notes + outcome.notes + ["This was a dry run: no file was written."] * dry_run,
+        warnings=warnings + outcome.warnings,
+        left_out=remarks.left_out(job, table, outcome.used),
+        failed=feeding.failures(),
     )
 
 
-def _row_warnings(feeding: Feeding, chunks: list[Chunk]) -> list[str]:
-    warnings = []
-    for fate, trouble in _TROUBLES.items():
-        places = np.concatenate([chunk.places[chunk.outcome.fates == fate] for chunk in chunks])
-        if len(places):
-            more = f" (and {len(places) - 1:,} more)" if len(places) > 1 else ""
-            warnings.append(f"{feeding.table.place(places[0])}{more} {trouble}.")
+def _column_notes(table: Table, sources: list[str]) -> list[str]:
+    here = set(table.columns).difference(table.left_out)
+    expected = [name for name in sources if name in here]
+    if expected == [name for name in table.columns if name in set(expected)]:
+        return []
+    return ["The columns are in another order, and were matched by name."]
+
+
+def _column_warnings(job: Job, table: Table, sources: list[str]) -> list[str]:
+    warnings, here = [], set(table.columns).difference(table.left_out)
+    if new := job.schema.sources[len(sources) :]:
+        warnings.append(f"New columns, missing until now: {listed(new)}.")
+    dates = {name for name, kind in job.decisions.kinds.items() if kind == "date"}
+    if absent := [name for name in sources if name not in here | dates]:
+        warnings.append(f"Absent columns, taken as missing: {listed(absent)}.")
     return warnings

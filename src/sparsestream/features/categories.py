@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsestream.core.arrays import Array, Flags, Indices, padded
-from sparsestream.errors import InputError
+from sparsestream.errors import InputError, option
 
 IDENTIFIER_VALUES = 1_000  # this many values with no repeat make a column an identifier
 MOST_VALUES = 10_000
@@ -30,9 +30,9 @@ class Vocabulary:
     repeats: bool = False
     is_identifier: bool = False
 
-    def encode(self, cells: NDArray[np.object_], new: bool) -> Array:
-        """Each cell's code, or NaN. Rows that come again are not ``new``, and repeat nothing."""
-        if new and not (self.declared or self.repeats or self.is_identifier):
+    def encode(self, cells: NDArray[np.object_]) -> Array:
+        """Each cell's code, or NaN."""
+        if not (self.declared or self.repeats or self.is_identifier):
             self._watch_for_repeats([cell for cell in cells if cell is not None])
         if self.is_identifier:
             return np.full(len(cells), np.nan)
@@ -45,7 +45,8 @@ class Vocabulary:
         if len(self.codes) > MOST_VALUES:
             raise InputError(
                 f"Column {self.name!r} has more than {MOST_VALUES:,} distinct text values, which "
-                "is the limit. Leave it out with --ignore, or give each a model with --group."
+                f"is the limit. Leave it out with {option('ignore')}, or give each a model with "
+                f"{option('group')}."
             )
         return np.fromiter(map(found.get, cells), np.float64, len(cells))
 

@@ -1,0 +1,142 @@
+"""Forecast what comes after a table's last labels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from sparsestream.engine.log import ForecastLog
+from sparsestream.engine.origins import Schedule
+from sparsestream.engine.workers import Workers
+from sparsestream.errors import InputError, option
+from sparsestream.io.paths import FilePath
+from sparsestream.io.writing import check_distinct, write_table
+from sparsestream.jobs import frames, remarks
+from sparsestream.jobs.feeding import Feeding
+from sparsestream.jobs.job import Job, Progress, read_request
+from sparsestream.jobs.opening import open_first
+from sparsestream.jobs.paths import make_paths, read_whole
+from sparsestream.jobs.selection import used_columns
+from sparsestream.jobs.streaming import Stream
+from sparsestream.jobs.wording import counted
+
+
+@dataclass(repr=False)
+class Forecast:
+    """The result of `forecast`.
+
+    Attributes
+    ----------
+    forecasts : polars.DataFrame
+        With ``steps``, a line for each series, target and step. Otherwise, as `update` gives them.
+    notes, warnings : list of str
+        What was done to the data; and what may make the forecasts worse, such as values of a known
+        column that are lacking.
+    left_out, failed : dict
+        The columns that were not used and the groups that were refused, each with the reason.
+    """
+
+    forecasts: pl.DataFrame
+    source: str
+    rows: int
+    notes: list[str]
+    warnings: list[str]
+    left_out: dict[str, str]
+    failed: dict[str, str]
+    job: Job
+    log: ForecastLog
+    schedule: Schedule | None  # of paths
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, as ``--json`` prints them."""
+        names = ("rows", "notes", "warnings", "left_out", "failed")
+        plain = {name: getattr(self, name) for name in names}
+        return plain | {
+            "level": self.job.spec.level,
+            "forecasts": frames.plain_rows(self.forecasts),
+        }
+
+    def __repr__(self) -> str:
+        return f"{counted(len(self.forecasts), 'forecast')} from {self.source}\n{self.forecasts}"
+
+
+def forecast(
+    table: object,
+    target: Any = None,
+    *,
+    predictions: FilePath | None = None,
+    force: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Forecast:
+    """Forecast the next ``steps`` of each series, from its last labelled time.
+
+    Without ``steps``, forecast the table's rows that have no label. Either way, the forecasts are
+    those of an `update` that is not saved.
+
+    Parameters
+    ----------
+    table : path, or a pandas, Polars or Arrow frame
+        Rows after the last label may bring the ``known`` columns. A table with the columns ``ds``
+        and ``y``, and perhaps ``unique_id``, needs no ``target``, ``time`` or ``group``.
+    target, predictions, force, jobs, scheduler, progress, **options
+        As in `backtest`, without the options of scoring.
+
+    Examples
+    --------
+    >>> table = {"year": range(2000, 2020), "y": [5.0] * 20}
+    >>> forecast(table, "y", time="year", steps=2).forecasts["year", "prediction"].rows()
+    [(2020, 5.0), (2021, 5.0)]
+    """
+    request, models = read_request({"target": target, **options})
+    check_distinct(input=table, predictions=predictions)
+    opened, request = open_first(table, request)
+    job = Job.start(opened, request, models)
+    workers = Workers(jobs, scheduler, grouped=bool(job.spec.group))
+    feeding, schedule = Feeding(job, opened, force), None
+    if job.spec.steps:
+        made = make_paths(
+            feeding, read_whole(feeding), workers, progress, request.windows or 1, True
+        )
+        log, schedule, notes, warnings = made
+        forecasts = frames.long(job, log)
+        used, n_features = made.columns, made.n_features
+    else:
+        stream = Stream(feeding, workers, progress)
+        ((chunk, found),) = stream.run(streamed=False)
+        assert found is not None  # or else every group has failed, which is an error
+        log, plan = found, job.setting().plan
+        forecasts = frames.by_row(job, log, chunk.keys, range(feeding.n_rows))[
+            frames.open_rows(log)
+        ]
+        if forecasts.is_empty():
+            raise InputError(
+                f"{opened.name} has no row to forecast: one without a label, after one with. "
+                f"To forecast past its end, give {option('steps')}."
+            )
+        warnings = remarks.suspects(
+            feeding, [remarks.suspect_cells(log.filter(pl.col("actual").is_null()))]
+        )
+        statuses = [series.status(job.spec, job.patience) for series in stream.series.values()]
+        used = set().union(*(used_columns(series, plan) for series in stream.series.values()))
+        notes, n_features = remarks.gaps(job, statuses), max(s.features for s in statuses)
+    if predictions is not None:
+        write_table(forecasts, predictions)
+    notes = [*opened.notes, *remarks.assumptions(job, n_features), *notes]
+    left_out, failed = remarks.left_out(job, opened, used), feeding.failures()
+    return Forecast(
+        forecasts,
+        opened.name,
+        feeding.n_rows,
+        notes,
+        warnings,
+        left_out,
+        failed,
+        job,
+        log,
+        schedule,
+    )

@@ -1,0 +1,114 @@
+"""What a table's times say about its grid, and which of them cannot be right."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from sparsestream.core.arrays import Array, Flags, Indices
+from sparsestream.timeline.clock import DAY, SECOND, Clock
+from sparsestream.timeline.grid import (
+    DURATION,
+    MONTHS,
+    NUMBERS,
+    OPEN_DAYS,
+    WORKING_WEEK,
+    Grid,
+    parse_frequency,
+)
+
+_FIRST_GAPS, _FIRST_TIMES = 200, 30  # the grid is settled by whichever takes longer
+_JITTER = 0.15  # of a step: a gap this near to a whole number of steps is on the grid
+_ON_GRID, _NEXT_STEP = 0.8, 1 / 3  # the least shares of the gaps: on the grid, and of one step
+_NEAR_STEPS, _LEAST_SPAN = 30, 200  # in steps: a gap is far only past the first, and the span
+_FAR_DAYS = 300  # a mistyped year is further, whatever the span
+_STRAYS = 3  # more times than this are a stretch of data
+
+
+def infer_grid(
+    series: Indices, times: Array, offsets: Array, clock: Clock, frequency: str | None
+) -> Grid:
+    """The grid of the first times, in any order. Without one that most of them keep to, rows."""
+    order = np.lexsort((times, series))
+    series, times, offsets = series[order], times[order], offsets[order]
+    ends = 1 + np.flatnonzero((np.diff(series) == 0) & (np.diff(times) > 0))
+    ended = np.sort(times[ends])
+    distinct, until = np.unique(ended), np.inf
+    if len(ended) >= _FIRST_GAPS and len(distinct) >= _FIRST_TIMES:
+        until = float(max(ended[_FIRST_GAPS - 1], distinct[_FIRST_TIMES - 1]))
+    ends = ends[times[ends] <= until]
+    local = times + offsets
+    first = local[times <= until]
+    if frequency is not None:
+        grid = parse_frequency(frequency, clock.has_dates).fitted_to(first, clock)
+        return replace(grid, settled_by=until)
+    for grid in _candidates(local[ends - 1], local[ends], clock.has_dates):
+        grid = grid.fitted_to(first, clock)
+        before, after = (grid.places(times[rows], offsets[rows]) for rows in (ends - 1, ends))
+        steps = np.rint(after - before)
+        on_grid = (np.abs(after - before - steps) <= _JITTER) & (steps > 0)
+        if on_grid.mean() >= _ON_GRID and (on_grid & (steps == 1)).mean() >= _NEXT_STEP:
+            return replace(grid, settled_by=until)
+    return Grid(settled_by=until)
+
+
+def _candidates(before: Array, after: Array, has_dates: bool) -> Iterator[Grid]:
+    gaps = after - before
+    if not (gaps > 0).any():
+        return
+    sizes, counts = np.unique(gaps[gaps > 0], return_counts=True)
+    usual = float(sizes[counts.argmax()])
+    near = np.abs(gaps / np.quantile(gaps[gaps > 0], 0.3, method="lower") - 1) <= 2 * _JITTER
+    mean = float(gaps[near].mean())
+    if not has_dates:
+        # Rounded decimals, such as 2000.08 and 2000.17, keep to their mean gap and to no other.
+        yield Grid(NUMBERS, usual if usual.is_integer() else float(f"{mean:.12g}"))
+        yield Grid(NUMBERS, mean)
+        return
+    months = round(mean / (365.25 / 12 * DAY))
+    weekly = usual % (7 * DAY) == 0 and len(gaps) > 1 and not (gaps % (7 * DAY)).any()
+    if months and abs(mean / DAY - 30.44 * months) < 3 and not weekly:
+        yield Grid(MONTHS, months)
+    if usual == DAY and (week := _open_days(np.append(before, after))):
+        yield Grid(OPEN_DAYS, open_days=week)
+    if counts.max() >= _NEXT_STEP * len(gaps):
+        yield Grid(DURATION, usual)
+    # A logger's times wander about a round step.
+    rounded = (round(mean / unit) * unit for unit in (DAY, 3600 * SECOND, 60 * SECOND, SECOND))
+    yield Grid(DURATION, next((size for size in rounded if abs(size / mean - 1) < 0.03), mean))
+
+
+def _open_days(local: Array) -> str | None:
+    """The days of the week that occur, if the others were passed over too often for chance."""
+    days = np.unique(local // DAY).astype(np.int64)
+    seen = np.bincount((days + 3) % 7, minlength=7)  # 1970 began on a Thursday
+    passed = np.bincount((np.arange(days[0], days[-1] + 1) + 3) % 7, minlength=7)
+    closed = seen <= 0.05 * passed
+    week = "".join("0" if shut else "1" for shut in closed)
+    enough = 1 if week == WORKING_WEEK else 3
+    return week if closed.any() and passed[closed].min() >= enough else None
+
+
+def far_times(times: Array, has_dates: bool, had: tuple[float, float, float] | None) -> Flags:
+    """Which times lie so far from the rest that they look mistyped.
+
+    ``had`` is the first time, last time and usual gap of a job's earlier rows, if it has any.
+    """
+    distinct = np.unique(times)
+    if had:
+        low, high, step = had
+    elif len(distinct) > 4 * _STRAYS:
+        low, high = distinct[_STRAYS], distinct[-1 - _STRAYS]
+        step = float(np.median(np.diff(distinct)))
+    else:
+        return np.zeros(len(times), bool)
+    span = max(high - low, _LEAST_SPAN * step)
+    limit = max(_NEAR_STEPS * step, min(span, _FAR_DAYS * DAY) if has_dates else span)
+    later, earlier = np.append(high, distinct[distinct > high]), distinct[distinct < low]
+    earlier = np.append(earlier, low)
+    top = later[:-1][np.diff(later) > limit].min(initial=np.inf)
+    bottom = earlier[1:][np.diff(earlier) > limit].max(initial=-np.inf)
+    far: Flags = (times > top) | (times < bottom)
+    return far
