@@ -73,4 +73,4 @@ def test_a_job(tmp_path):
     result = ss.update(TABLE, shutil.copy(path, tmp_path))
     assert (result.repeated, result.learnt, result.warnings) == (76, 324, [])
     assert_allclose(result.predictions["prediction"][76:SAVED_ROWS], recorded(path))
-    assert result.rmse < 0.3
+    assert result.rmse <= 1.1 * json.loads((V1 / "errors.json").read_text())["job"]

@@ -134,7 +134,8 @@ def test_every_cut_and_every_changed_byte_is_named(path):
     damaged = [(good + b"\n", "corrupted")]
     for i in range(len(good)):
         changed = good[:i] + bytes([good[i] ^ 2]) + good[i + 1 :]
-        damaged += [(good[:i], "truncated"), (changed, "corrupted" if i >= 16 else "not a spars")]
+        damaged += [(good[:i], "truncated" if i else "empty")]
+        damaged += [(changed, "corrupted" if i >= 16 else "not a spars")]
     for content, message in damaged:
         path.write_bytes(content)
         with pytest.raises(ss.InputError, match=rf"model\.state is {message}"):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsestream.core.arrays import Array, Flags, Indices, padded
 from sparsestream.errors import InputError, option
+from sparsestream.timeline.observations import folded
 
 IDENTIFIER_VALUES = 1_000  # this many values with no repeat make a column an identifier
 MOST_VALUES = 10_000
@@ -51,7 +51,7 @@ class Vocabulary:
         return np.fromiter(map(found.get, cells), np.float64, len(cells))
 
     def _key(self, cell: str) -> str:
-        return cell if self.declared else normalize("NFKC", cell).casefold().removesuffix(".")
+        return cell if self.declared else folded(cell)
 
     def _watch_for_repeats(self, values: list[str]) -> None:
         first = [*self.codes, *map(self._key, values[:IDENTIFIER_VALUES])][:IDENTIFIER_VALUES]

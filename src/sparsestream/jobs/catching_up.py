@@ -17,7 +17,7 @@ from sparsestream.jobs.intake import Intake
 from sparsestream.jobs.issuing import standing, to_store
 from sparsestream.jobs.job import Progress
 from sparsestream.jobs.paths import make_paths
-from sparsestream.jobs.replay import Replay
+from sparsestream.jobs.replay import Replay, series_at
 from sparsestream.jobs.saved import everything, read_log
 from sparsestream.jobs.streaming import Ticker
 from sparsestream.timeline.observations import Observations, positions
@@ -66,11 +66,13 @@ def _rows(
         return
     for number, status in replay.statuses.items():
         outcome.statuses[number] = status
+    for number in intake.earlier.relabelled - replay.statuses.keys():  # it has no later rows
+        outcome.statuses[number] = series_at(file, job, number)[0].status(job.spec, job.patience)
     outcome.used = replay.used if replay.statuses else outcome.used
     outcome.notes = remarks.gaps(job, outcome.statuses, intake.before)
     new_rows, fresh = pl.Series(np.concatenate(intake.new_rows)).implode(), None
-    if replay.lines:
-        fresh = as_log(joined(replay.lines))
+    if lines := intake.earlier.lines + replay.lines:
+        fresh = as_log(joined(lines))
         is_asked = pl.col("row").is_in(new_rows) | (
             pl.col("actual").is_null() & (pl.col("row") >= 0)
         )

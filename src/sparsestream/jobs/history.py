@@ -40,6 +40,8 @@ def undo(state: FilePath) -> Undone:
     with job_state(state, writing=True) as file:
         if not (updates := file.updates()):
             raise InputError(f"{state} has no update to take back.")
+        if len(updates) == 1 and file.ledger_ends():
+            raise InputError(f"{state} is as release 0.1.0 left it, which kept no way back.")
         file.undo()
         file.commit()
     return Undone(*updates[-1])

@@ -11,12 +11,14 @@ import polars as pl
 from sparsestream.core.arrays import Flags, Indices
 from sparsestream.engine.series import Status
 from sparsestream.errors import InputError, RowError, option
+from sparsestream.jobs.earlier_rows import TROUBLES, EarlierRows, earlier_times
 from sparsestream.jobs.feeding import Feeding
 from sparsestream.jobs.wording import listed
 from sparsestream.state.job_file import JobFile
 from sparsestream.timeline.observations import (
     Observations,
     Revision,
+    joined,
     no_observations,
     positions,
     revise,
@@ -42,32 +44,44 @@ class Intake:
     keys: pl.DataFrame = field(default_factory=pl.DataFrame)  # and as `Observations` has them
     since: dict[int, float] = field(default_factory=dict)  # each series' first changed time
     open_series: set[int] = field(default_factory=set)  # those with an unlabelled row in the table
-    new_rows: list[Indices] = field(default_factory=list)
+    new_rows: list[Indices] = field(default_factory=lambda: [np.zeros(0, np.int64)])
     counts: Counter[str] = field(default_factory=Counter)
     first_rows: dict[str, int] = field(default_factory=dict)  # of each kind of revision
+
+    def __post_init__(self) -> None:
+        self.earlier = EarlierRows(self.file, self.feeding)
 
     def run(self) -> None:
         feeding, job, span = self.feeding, self.feeding.job, self.file.span()
         n_times = max((status.times for status in self.before), default=0)
-        had = (*span, (span[1] - span[0]) / (n_times - 1)) if span and n_times > 1 else None
-        shown, keys = [], []
+        is_known = span is not None and n_times > 1 and span[0] > -np.inf
+        had = (*span, (span[1] - span[0]) / (n_times - 1)) if span and is_known else None
+        shown, keys = list[pl.DataFrame](), list[pl.DataFrame]()
         for chunk in feeding.chunks(streamed=True, had=had):
             rows = chunk.rows if job.spec.time else self._in_order_of_arrival(chunk.rows)
+            if not shown:
+                self.earlier.take_zone()
+            rows, kinds = self.earlier.sort_out(rows)
             shown.append(chunk.keys)
             keys.append(rows.keys())
-            if len(rows := feeding.usable(rows)):
+            for kind, which in kinds.items():
+                self._count(kind, rows, which)
+            if len(rows := feeding.usable(rows[~kinds["earlier"]])):
                 self._store(self._revise(rows))
+        self.since |= dict.fromkeys(self.earlier.relabelled, -np.inf)
         self.shown, self.keys = pl.concat(shown, how="vertical_relaxed"), pl.concat(keys)
         self._refuse_repeated_keys()
         if span and not feeding.force:
             self._refuse_other_columns(self.sources)
 
     def warnings(self) -> list[str]:
+        outcome = "The job now stands as if the table had always been so."
+        sentences = {kind: f"{what}. {outcome}" for kind, what in _REVISIONS.items()} | TROUBLES
         return [
             self.feeding.place(self.first_rows[kind])
             + f" (and {self.counts[kind] - 1:,} more)" * (self.counts[kind] > 1)
-            + f" {what}. The job now stands as if the table had always been so."
-            for kind, what in _REVISIONS.items()
+            + f" {sentence}"
+            for kind, sentence in sentences.items()
             if self.counts[kind]
         ]
 
@@ -119,8 +133,8 @@ class Intake:
         grid = job.schema.grid
         if since <= grid.settled_by and (job.spec.counts_steps or job.options.frequency):
             rows = self.file.observations(np.full(len(job.groups), -np.inf), grid.settled_by)
-            if rows:
-                job.lay_grid(rows)
+            if parts := [*filter(None, [rows]), *earlier_times(self.file, job)]:
+                job.lay_grid(joined(parts))
             if job.schema.grid != grid:
                 self.since |= dict.fromkeys(range(len(self.before)), -np.inf)
 

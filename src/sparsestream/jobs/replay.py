@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from sparsestream.core.arrays import Array
 from sparsestream.engine.forecaster import Map
+from sparsestream.engine.inherited import inherited_series
 from sparsestream.engine.log import Lines, joined
 from sparsestream.engine.series import Series, Setting, Status
 from sparsestream.engine.workers import Workers, in_workers
@@ -22,9 +23,11 @@ from sparsestream.jobs.feeding import Feeding
 from sparsestream.jobs.job import Job
 from sparsestream.jobs.selection import used_columns
 from sparsestream.jobs.streaming import Ticker
-from sparsestream.state.job_file import CHECKPOINT, CURRENT, JobFile, Saved
+from sparsestream.state.job_file import BASE, CHECKPOINT, CURRENT, LEDGER, JobFile, Saved
 from sparsestream.state.packing import StaleCacheError, pack_cache, unpack_cache
 from sparsestream.timeline.observations import NOT_IN_TABLE, Observations, positions
+
+Inheritance = tuple[Any, Any] | None  # a ledger and a base, if release 0.1.0 began the series
 
 _LEAST_REACH = 100  # times between the checkpoint and the end, however small the patience
 _BATCH = 48  # series whose models are in memory at once
@@ -75,7 +78,7 @@ class Replay:
             batch = numbers[first : first + _BATCH]
             calls = [
                 (
-                    start and file.models(number, start.kind),
+                    file.models(number, start.kind) if start else _inheritance(file, number),
                     by_series[number],
                     setting,
                     job.patience,
@@ -93,7 +96,7 @@ class Replay:
                 self.tick(len(by_series[number]))
 
     def _in_workers(
-        self, calls: Sequence[tuple[bytes | None, Observations, Setting, int]]
+        self, calls: Sequence[tuple[bytes | Inheritance, Observations, Setting, int]]
     ) -> list[Replayed | Exception]:
         if self.workers.grouped:
             return list(in_workers(_replay, calls))
@@ -123,11 +126,21 @@ class Replay:
         return after
 
 
+def _inheritance(file: JobFile, number: int) -> Inheritance:
+    ledger = file.inherited(LEDGER, number)
+    return (ledger, file.inherited(BASE, number)) if ledger else None
+
+
+def _begin(inheritance: Inheritance, setting: Setting) -> Series:
+    """A series before its first observation."""
+    return inherited_series(*inheritance, setting) if inheritance else Series.start(setting)
+
+
 def _replay(
-    models: bytes | None, rows: Observations, setting: Setting, patience: int, each: Map = map
+    start: bytes | Inheritance, rows: Observations, setting: Setting, patience: int, each: Map = map
 ) -> Replayed | Exception:
     try:
-        series: Series = unpack_cache(models) if models else Series.start(setting)
+        series: Series = unpack_cache(start) if isinstance(start, bytes) else _begin(start, setting)
         parts, copies, done = [], [], 0
         for kind, stop in _cuts(rows, setting, max(patience, _LEAST_REACH)):
             if stop > done:
@@ -169,7 +182,7 @@ def series_at(
             except StaleCacheError:
                 continue
     setting = job.setting()
-    series = series or Series.start(setting)
+    series = series or _begin(_inheritance(file, number), setting)
     if (rows := file.observations(after, until)) is None:
         return series, None
     rows = rows.widened(len(job.schema.columns)).in_order()

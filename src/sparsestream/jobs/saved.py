@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from sparsestream.engine.log import ForecastLog, as_log
 from sparsestream.engine.series import Status
 from sparsestream.errors import InputError
 from sparsestream.io.paths import FilePath, full_path
+from sparsestream.jobs import upgrading
 from sparsestream.jobs.job import Job
-from sparsestream.state import job_file, storage
+from sparsestream.state import job_file
 from sparsestream.state.job_file import JobFile
 
 
@@ -25,8 +26,11 @@ def job_state(state: FilePath, writing: bool = False, may_start: bool = False) -
     if may_start and (path.is_dir() or not path.resolve().parent.is_dir()):
         raise InputError(f"Cannot write {state}: it must be a file in a folder that exists.")
     if (existed or not may_start) and not job_file.is_job_file(path):
-        held = storage.load(path)
-        raise InputError(f"{state} holds a {type(held).__name__}, not the state of a daily job.")
+        with upgrading.locked(path, state) if writing else nullcontext():
+            if not job_file.is_job_file(path):  # another update may have converted it meanwhile
+                with upgrading.upgraded(path, state) as file:
+                    yield file
+                return
     try:
         with job_file.opened(path, state, writing) as file:
             yield file

@@ -13,12 +13,14 @@ from sparsestream.core.estimator import OnlineRegressor
 from sparsestream.engine.series import Series
 from sparsestream.evaluation.scores import is_scorable, scores, tally
 from sparsestream.io.paths import FilePath, full_path
+from sparsestream.jobs.earlier_rows import earlier_sums
 from sparsestream.jobs.issuing import standing
 from sparsestream.jobs.job import Job
 from sparsestream.jobs.models import Model
 from sparsestream.jobs.replay import series_at
 from sparsestream.jobs.saved import everything, job_state, read_job, read_log
 from sparsestream.jobs.selection import feature_frame, top_features
+from sparsestream.jobs.upgrading import is_old_job
 from sparsestream.state import storage
 from sparsestream.state.job_file import JobFile, is_job_file
 
@@ -49,7 +51,7 @@ def load(path: FilePath) -> Any:
     InputError
         If the file is unreadable, truncated, corrupted, foreign or newer; the message says which.
     """
-    if not is_job_file(full_path(path)):
+    if not (is_job_file(full_path(path)) or is_old_job(full_path(path), path)):
         return storage.load(path)
     with job_state(path) as file:
         return _daily_job(file)
@@ -99,14 +101,15 @@ def _settled(file: JobFile, job: Job, numbers: list[int]) -> Iterator[tuple[int,
 
 def _scores(file: JobFile, job: Job) -> dict[str, Any]:
     """Of the issued forecasts. Coverage is that of the intervals at the present level."""
-    found = dict.fromkeys(("rmse", "mae", "coverage"))
+    names, parts = ("rmse", "mae", "coverage"), earlier_sums(file, job.spec.level)
     if (stored := read_log(file, everything(job))) is not None:
         scored = standing(stored).filter(is_scorable(), model=0)
         at_level = pl.when(pl.col("level") == job.spec.level).then(pl.col("lower", "upper"))
-        sums = tally(scored.with_columns(at_level.name.keep()), job.spec.level, [])
-        if len(sums):
-            found = scores(sums, [], job.model_names).select(*found).row(0, named=True)
-    return found
+        parts.append(tally(scored.with_columns(at_level.name.keep()), job.spec.level, []))
+    if not sum(map(len, parts)):
+        return dict.fromkeys(names)
+    sums = pl.concat(parts, how="diagonal_relaxed")
+    return scores(sums, [], job.model_names).select(*names).row(0, named=True)
 
 
 def _last_time(file: JobFile, job: Job) -> str | float | None:

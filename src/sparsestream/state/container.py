@@ -88,6 +88,10 @@ def read(file: BinaryIO) -> Contents:
     return Contents(version, header, arrays, seal == _seal(text, arrays_sum))
 
 
+def version(file: BinaryIO) -> int:
+    return _read_preamble(file)[0]
+
+
 def layout(array: NDArray[Any]) -> list[Any]:
     """The type, shape and order of an array, for the header."""
     dtype = array.dtype

@@ -30,6 +30,7 @@ LOCK_SECONDS = 600
 BLOCK_CELLS = 500_000
 WINDOW_BYTES = 64_000_000
 CURRENT, CHECKPOINT = "current", "checkpoint"
+LEDGER, BASE = "ledger", "base"  # what a series inherits from release 0.1.0
 _OBSERVATIONS, _LOG = "observations", "log"
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _APPLICATION_ID = int.from_bytes(b"spst")
@@ -104,6 +105,7 @@ class JobFile:
             db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             for table in _TABLES:
                 db.execute(f"CREATE TABLE {table}")
+            db.execute("CREATE INDEX blocks_by_series ON blocks (kind, first_series)")
         else:
             self._check(path)
         self.as_of = self.number = 1 + (self._value("SELECT max(number) FROM updates") or 0)
@@ -111,6 +113,10 @@ class JobFile:
 
     def commit(self) -> None:
         self._db.execute("COMMIT")
+
+    @property
+    def is_committed(self) -> bool:
+        return not self._db.in_transaction
 
     def start_again(self) -> None:
         """Take back all that this transaction has written."""
@@ -127,12 +133,12 @@ class JobFile:
         data = self._job_bytes()
         return None if data is None else dict(self._unpack(data))
 
-    def finish(self, job: dict[str, Any], source: str) -> None:
+    def finish(self, job: dict[str, Any], source: str, made_at: datetime | None = None) -> None:
         """Enter this update, unless it changed nothing that lasts."""
         data, before = pack(job), self.job()
         is_same = before is not None and pack(before) == data
         if not is_same or self._value("SELECT 1 FROM blocks WHERE made_by = ?", self.number):
-            now = datetime.now(UTC).isoformat(timespec="microseconds")
+            now = (made_at or datetime.now(UTC)).isoformat(timespec="microseconds")
             row = self.number, now, source, None if is_same else data
             self._db.execute("INSERT INTO updates VALUES (?, ?, ?, ?)", row)
         else:  # models that were rebuilt are the last update's
@@ -198,8 +204,11 @@ class JobFile:
 
     def span(self) -> tuple[float, float] | None:
         """The first and the last time that has been observed."""
-        query = "SELECT min(first_time), max(last_time) FROM blocks WHERE kind = ? AND made_by <= ?"
-        first, last = self._db.execute(query, [_OBSERVATIONS, self.as_of]).fetchone()
+        query = (
+            "SELECT min(first_time), max(last_time) FROM blocks "
+            "WHERE kind IN (?, ?) AND made_by <= ?"
+        )
+        first, last = self._db.execute(query, [_OBSERVATIONS, LEDGER, self.as_of]).fetchone()
         return None if first is None else (first, last)
 
     def windows(self, after: Array) -> list[float]:
@@ -212,6 +221,32 @@ class JobFile:
                 size = 0
             size, previous = size + length, first
         return [*ends, np.inf]
+
+    # What series inherit from release 0.1.0, which kept no observations.
+
+    def ledger_ends(self) -> dict[int, float]:
+        """For each series that has a ledger, its last time."""
+        query = "SELECT first_series, last_time FROM blocks WHERE kind = ? AND made_by <= ?"
+        return dict(self._db.execute(query, [LEDGER, self.as_of]))
+
+    def inherited(self, kind: str, series: int) -> Any:
+        """A series' ledger as last written, or its base; None if it has none."""
+        query = (
+            "SELECT data FROM blocks WHERE kind = ? AND first_series = ? AND made_by <= ? "
+            "ORDER BY rowid DESC"
+        )
+        data = self._value(query, kind, series, self.as_of)
+        return None if data is None else self._unpack(data)
+
+    def put_ledger(self, series: int, ledger: dict[str, Any]) -> None:
+        """Its first time is minus infinity if 0.1.0 kept only the last ones."""
+        times, first, last = ledger["times"], np.inf, -np.inf
+        if len(times):
+            first, last = times.min() if len(times) == len(ledger["keys"]) else -np.inf, times.max()
+        self._insert(LEDGER, (series, series, first, last), ledger)
+
+    def put_base(self, series: int, base: dict[str, Any]) -> None:
+        self._insert(BASE, (series, series, -np.inf, np.inf), base)
 
     # Models.
 
@@ -239,9 +274,11 @@ class JobFile:
                 block = {name: values[rows] for name, values in columns.items()}
                 series, times = block["series"], block["time"]
                 ends = int(series[0]), int(series[-1]), times.min(), times.max()
-                data = pack({"rows": len(rows), "columns": _shortened(block)})
-                row = kind, self.number, *ends, data
-                self._db.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+                self._insert(kind, ends, {"rows": len(rows), "columns": _shortened(block)})
+
+    def _insert(self, kind: str, ends: tuple[int, int, float, float], content: object) -> None:
+        row = kind, self.number, *ends, pack(content)
+        self._db.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
     def _blocks(self, kind: str, after: Array, until: float) -> Iterator[tuple[int, Lines]]:
         query = (

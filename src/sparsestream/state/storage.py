@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from sparsestream.errors import InputError
 from sparsestream.io.paths import full_path
 from sparsestream.io.writing import atomic_write
-from sparsestream.state import container, old_storage, packing
+from sparsestream.state import container, packing
 from sparsestream.state.format1.decoding import decode
 from sparsestream.state.format1.learners import migrate
 
@@ -19,13 +18,7 @@ def save(obj: object, path: str | os.PathLike[str]) -> None:
     Whatever stops the write, ``path`` holds the old file or the new one. Lists, tuples and dicts
     of learners, arrays and plain values can be saved too; functions and other classes cannot.
     """
-    try:
-        pieces = packing.pieces(obj)
-    except InputError as error:
-        if "names no lasting" in str(error) or "sparsestream.jobs" in str(error):
-            old_storage.save(obj, path)
-            return
-        raise
+    pieces = packing.pieces(obj)
     with atomic_write(path) as file:
         file.writelines(pieces)
 
@@ -44,8 +37,4 @@ def load(path: str | os.PathLike[str]) -> Any:
     with packing.blaming(path):
         with full_path(path).open("rb") as file:
             contents = container.read(file)
-        if contents.version > 1:
-            return packing.rebuild(contents)
-        if not {"Job"} & {c["name"] for c in contents.header["classes"]}:
-            return migrate(decode(contents))
-    return old_storage.load(path)
+        return packing.rebuild(contents) if contents.version > 1 else migrate(decode(contents))

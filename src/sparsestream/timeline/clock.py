@@ -21,6 +21,7 @@ from sparsestream.errors import InputError, RowError, option, suggestion
 SECOND = 1e6
 HOUR, DAY = 3600 * SECOND, 86400 * SECOND
 WHOLE, NUMBER, DATE, WALL, ZONED, OFFSETS = "whole", "number", "date", "wall", "zoned", "offsets"
+INHERITED = "inherited"  # dates, of a form that release 0.1.0 did not note
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CLOCK_CHANGE_MONTHS = (3, 4, 9, 10, 11)  # autumn, in either hemisphere
 
@@ -90,9 +91,9 @@ class Clock:
         if not self.has_dates:
             is_whole = self.form == WHOLE and not (times % 1).any()
             return pl.Series(times).cast(pl.Int64 if is_whole else pl.Float64)
-        if self.form in (DATE, WALL):
+        if self.form in (DATE, WALL, INHERITED):
             local = as_datetimes(times + offsets)
-            is_date = self.form == DATE and not ((times + offsets) % DAY).any()
+            is_date = self.form != WALL and not ((times + offsets) % DAY).any()
             return local.cast(pl.Date if is_date else pl.Datetime(self.unit))
         zone = self.zone if self.form == ZONED else self.timezone or _zone_with(times, offsets)
         return _in_zone(times, zone or "UTC").dt.cast_time_unit(self.unit)
@@ -113,6 +114,8 @@ class Clock:
         problem = None
         if self.form and had_dates == dtype.is_numeric():
             problem = "dates" if had_dates else "plain numbers"
+        elif self.form == INHERITED:
+            self.timezone = "UTC" if form == OFFSETS else None  # as 0.1.0's calendar was
         elif had_dates and not self._local_zone and self.is_absolute != (zone is not None):
             problem = f"written with{'out' * (not self.is_absolute)} a UTC offset"
         if problem:

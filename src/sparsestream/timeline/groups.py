@@ -70,6 +70,10 @@ class Groups:
         ]
 
     def _number(self, key: Key, apart: bool) -> int:
+        # Release 0.1.0 kept the cells joined, so one that holds the joint came back split.
+        split = tuple(" / ".join(key).split(" / "))
+        if len(split) > len(key) > 1 and (number := self._by_spelling.pop(split, None)) is not None:
+            self._by_spelling[key], self.keys[number] = number, key
         if key not in self._by_spelling:
             number = self._by_value.setdefault(_values(key), len(self))
             self._by_spelling[key] = len(self) if apart else number

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -138,8 +139,9 @@ def revise(had: Observations, incoming: Observations, n_targets: int) -> Revisio
     text = {j: incoming.text_of(j).copy() for j in {*incoming.text, *before.text}}
     for j, words in text.items():
         earlier = before.text_of(j)
-        differs[:, j] = ~_is_empty(words[again]) & (words[again] != earlier)
-        replaced[:, j] = differs[:, j] & ~_is_empty(earlier)
+        differs[:, j] = ~is_empty(words[again]) & (words[again] != earlier)
+        for i in np.flatnonzero(differs[:, j] & ~is_empty(earlier)):
+            replaced[i, j] = folded(words[again[i]]) != folded(earlier[i])
         words[again] = np.where(differs[:, j], words[again], earlier)
     changed[again] = differs.any(axis=1)
     labels[again] = replaced[:, :n_targets].any(axis=1)
@@ -148,6 +150,11 @@ def revise(had: Observations, incoming: Observations, n_targets: int) -> Revisio
     return Revision(rows, new, changed, labels, features)
 
 
-def _is_empty(words: Text) -> Flags:
+def folded(word: str) -> str:
+    """What spellings have in common that differ only in letter case, width or a final point."""
+    return normalize("NFKC", word).casefold().removesuffix(".")
+
+
+def is_empty(words: Text) -> Flags:
     empty: Flags = np.equal(words, np.array(None))
     return empty

@@ -18,6 +18,12 @@ def decode(contents: container.Contents) -> Any:
     return _Reader(contents).value(contents.header["root"])
 
 
+def holds_job(contents: container.Contents) -> bool:
+    """Classes are listed as they were met, so the root's comes first."""
+    root, classes = contents.header["root"], contents.header["classes"]
+    return isinstance(root, dict) and "instance" in root and classes[0]["name"] == "Job"
+
+
 class _Reader(Reader):
     def __init__(self, contents: container.Contents) -> None:
         super().__init__(contents.arrays)
