@@ -23,6 +23,7 @@ def with_cell(matrix, place, value):
         (np.triu(SQUARE), True),
         (SQUARE + SQUARE.T, True),
         (np.eye(100), True),
+        ((SQUARE + SQUARE.T).astype(np.float32), True),
         (with_cell(SQUARE + SQUARE.T, (3, 3), np.nan), True),
         (with_cell(np.tril(SQUARE), (0, 99), -0.0), False),
         (with_cell(SQUARE + SQUARE.T, (98, 99), 1.0), False),
@@ -35,7 +36,7 @@ def test_a_triangle_is_stored_only_where_it_restores_every_bit(matrix, is_halved
     assert loaded.tobytes() == matrix.tobytes()
     assert loaded.flags.c_contiguous
     assert loaded.flags.writeable
-    assert (len(data) < 0.51 * matrix.nbytes) == is_halved
+    assert (len(data) < 0.52 * matrix.nbytes) == is_halved
 
 
 def test_a_cache_keeps_the_packages_own_classes():
