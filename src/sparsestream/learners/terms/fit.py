@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -27,6 +28,10 @@ class TermFit:
     means: Array  # of each term, on the rows that it was fitted to
     spreads: Array
     is_clear: Flags  # the term passed a test of its own; the others are faint
+    # The sum is cut to these, so that no product runs far beyond the labels. Where lines were taken
+    # out of a fit, they are its last terms, and are put back for as long as it is being cut.
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    taken_out: Array = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
     def empty(cls) -> Self:
@@ -43,6 +48,7 @@ class TermFit:
             means=self.means[which],
             spreads=self.spreads[which],
             is_clear=self.is_clear[which],
+            taken_out=np.zeros(0),
         )
 
     @property
@@ -52,7 +58,10 @@ class TermFit:
 
     def predict(self, X: Rows) -> Array:
         cells = cells_of(X, self.features)
-        return atoms.weighted_sum(self.terms, self.ranges, cells, self.weights) + self.intercept
+        sums = atoms.weighted_sum(self.terms, self.ranges, cells, self.weights) + self.intercept
+        lines = Terms._make(part[len(part) - len(self.taken_out) :] for part in self.terms)
+        whole = sums + atoms.weighted_sum(lines, self.ranges, cells, self.taken_out)
+        return sums + (np.minimum(np.maximum(whole, self.bounds[0]), self.bounds[1]) - whole)
 
     def values(self, X: Rows) -> Array:
         """The (n, k) values of the terms."""

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import lapack
 
-from sparsestream.core.arrays import Array, Indices
+from sparsestream.core.arrays import Array
 from sparsestream.learners.terms import atoms
 from sparsestream.learners.terms.fit import TermFit
 from sparsestream.learners.terms.sample import MOST_CELLS, NARROW, Kept, Sample
@@ -36,7 +36,7 @@ class Grower:
         most_cells = int(min(MOST_CELLS, max_memory / 2 / _BYTES_PER_CELL))
         return cls(Search(seed), Sample(most_cells), half_life)
 
-    def advance(self, inclusion: Callable[[], Array], pays: bool, is_batch: bool) -> None:
+    def advance(self, inclusion: Callable[[], Array], pays: bool, drift: float, is_batch: bool) -> None:
         """Run a round, and plan the next one.
 
         ``inclusion`` ranks the features of wide rows, and ``pays`` tells whether the linear learner
@@ -47,7 +47,7 @@ class Grower:
         n_new = len(kept.y) - kept.numbers.searchsorted(self.searched)
         is_wide = sample.watched is not None or sample.n_too_wide > n_new
         if len(kept.y) >= TUNING.first_round // 2:
-            table = self._table(kept, is_batch)
+            table = self._table(kept, drift)
             fit = self.search.improve(table, TUNING.most_wide_terms if is_wide else None)
             self.part = _beyond_lines(fit, table, kept.given)
         self.idle = 0 if pays and len(self.part.weights) else self.idle + 1
@@ -55,14 +55,22 @@ class Grower:
             kept = self._watch(kept, inclusion())
 
         width = NARROW if is_wide else len(kept.values) / max(len(kept.y), 1)
-        growth = TUNING.batch_growth if is_batch else TUNING.growth
-        growth *= (1 + width / TUNING.slow_width) * (1 + (self.idle / TUNING.patience) ** 2)
         horizon = max(TUNING.half_lives_kept * (self.half_life or math.inf), 256)
-        wait = math.ceil(min(growth, TUNING.most_growth) * min(n, horizon))
+        wait = math.ceil(self._growth(width, is_batch) * (min(n, horizon) + TUNING.head_start))
         self.searched, self.due = n, n + wait
         sample.thin(kept, n - horizon, min(n, horizon) + wait)
 
-    def _table(self, kept: Kept, is_batch: bool) -> Table:
+    def _growth(self, width: float, is_batch: bool) -> float:
+        """By what share the rows grow before the next round: more, where a round costs more."""
+        growth = TUNING.batch_growth if is_batch else TUNING.growth
+        slowness = width / TUNING.slow_width
+        if self.idle:
+            growth *= (1 + slowness**2) * (1 + self.idle / TUNING.patience)
+        else:
+            growth *= 1 + slowness + min(self.n_rows / TUNING.slow_rows, 2.0)
+        return min(growth, TUNING.most_growth)
+
+    def _table(self, kept: Kept, drift: float) -> Table:
         """The features that are not zero most often, up to `NARROW`, and those in use."""
         n = len(kept.y)
         counts = np.bincount(kept.features)
@@ -70,7 +78,7 @@ class Grower:
         most = min(NARROW, 4 * self.sample.most_cells // n)
         common = common[np.argsort(-counts[common], stable=True)[:most]]
         features = np.union1d(common, self.search.features)
-        rate = 0.0 if is_batch else TUNING.oldest_halvings / self.n_rows
+        rate = drift * TUNING.oldest_halvings / self.n_rows
         ages = (kept.numbers[-1] - kept.numbers) * (1 / self.half_life if self.half_life else rate)
         return Table(
             features,
@@ -109,27 +117,45 @@ def _beyond_lines(fit: TermFit, table: Table, given: Array) -> TermFit:
     grown = np.flatnonzero(fit.is_grown)
     if not len(grown):
         return TermFit.empty()
-    cells, weights = table.cells[table.features.searchsorted(fit.features)], table.weights
-    terms, shares = atoms.take(fit.terms, grown), weights / weights.sum()
-    change = atoms.weighted_sum(terms, fit.ranges, cells, fit.weights[grown]) - given
-    columns: Indices = np.arange(len(fit.features))
+    cells, shares = table.cells[table.features.searchsorted(fit.features)], table.weights
+    columns, shares = np.arange(len(fit.features)), shares / shares.sum()
     lines = atoms.single(columns, atoms.LINEAR, fit.ranges.fill)
     values = atoms.values_of(lines, fit.ranges, cells)
-    means, level = values @ shares, change @ shares
+    means = values @ shares
     values -= means[:, None]
-    values *= np.sqrt(shares)
-    gram = values @ values.T
-    spreads = np.sqrt(gram.diagonal()) + 1e-150
-    system = gram / spreads / spreads[:, None] + 1e-4 * np.eye(len(columns))
-    cross = values @ ((change - level) * np.sqrt(shares)) / spreads
-    slopes = lapack.dposv(system, cross)[1] / spreads * (spreads > 1e-149)
+
+    plain = fit.only(np.flatnonzero(~fit.is_grown))
+    own = np.bincount(plain.terms.columns[:, 0], plain.weights, len(columns))
+    whole = atoms.weighted_sum(fit.terms, fit.ranges, cells, fit.weights) + fit.intercept
+    change = np.clip(whole, *fit.bounds) - own @ values - given
+    level = change @ shares
+    slopes, spreads = _regress(values, change - level, shares)
+
+    # The fit is its grown terms, own . (x - fill) and a constant. These lines are taken out of it:
+    taken_out = own + slopes
+    level -= taken_out @ means
+    knots = np.bincount(plain.terms.columns[:, 0], plain.terms.knots[:, 0], len(columns))
+    constant = fit.intercept + own @ (fit.ranges.fill - knots)
     return TermFit(
         fit.features,
-        atoms.join(terms, lines),
+        atoms.join(atoms.take(fit.terms, grown), lines),
         fit.ranges,
         np.append(fit.weights[grown], -slopes),
-        float(slopes @ means - level),
+        float(constant - level),
         np.append(fit.means[grown], means),
         np.append(fit.spreads[grown], spreads),
         np.append(fit.is_clear[grown], np.zeros(len(columns), bool)),
+        (float(fit.bounds[0] - level), float(fit.bounds[1] - level)),
+        taken_out,
     )
+
+
+def _regress(values: Array, target: Array, shares: Array) -> tuple[Array, Array]:
+    """The slopes on centred columns, and their spreads. A slope that few rows decide is shrunk."""
+    scaled = values * np.sqrt(shares)
+    spreads = np.sqrt(np.vecdot(scaled, scaled))
+    scaled /= spreads[:, None] + 1e-150
+    system, cross = scaled @ scaled.T, scaled @ (target * np.sqrt(shares))
+    scaled *= scaled
+    system.flat[:: len(values) + 1] += 1e-6 + (TUNING.trusted_rows * np.vecdot(scaled, scaled)) ** 2
+    return lapack.dposv(system, cross)[1] / (spreads + 1e-150), spreads

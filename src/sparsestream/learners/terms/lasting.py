@@ -27,6 +27,8 @@ def statistics(grower: Grower) -> dict[str, Any]:
         "means": part.means,
         "spreads": part.spreads,
         "is_clear": part.is_clear,
+        "bounds": np.array(part.bounds),
+        "taken_out": part.taken_out,
         "rate": sample.rate,
         "watched": sample.watched,
         "since": np.array(list(sample.since.items()), np.int64).reshape(-1, 2),
@@ -64,7 +66,9 @@ def _part(lasting: Lasting, n_features: int) -> TermFit:
     ranges = Ranges._make(lasting.array(name, m) for name in Ranges._fields)
     means, spreads = lasting.array("means", k), lasting.array("spreads", k)
     intercept, is_clear = lasting.number("intercept"), lasting.flags("is_clear", k)
-    return TermFit(features, terms, ranges, weights, intercept, means, spreads, is_clear)
+    (low, high), taken_out = lasting.array("bounds", 2).tolist(), lasting.array("taken_out", m)
+    lasting.require("taken_out", m <= k, "is too long")
+    return TermFit(features, terms, ranges, weights, intercept, means, spreads, is_clear, (low, high), taken_out)
 
 
 def _kept(lasting: Lasting, n_features: int, n_rows: int) -> Kept:

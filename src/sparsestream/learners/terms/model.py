@@ -18,7 +18,7 @@ from sparsestream.core import quantiles
 from sparsestream.core.arrays import Array, Flags, Indices, Rows, leaves
 from sparsestream.core.steps import Block
 from sparsestream.core.threads import one_blas_thread
-from sparsestream.learners.default.model import LinearModel, canonical_order
+from sparsestream.learners.default.model import LONG, LinearModel, canonical_order
 from sparsestream.learners.default.rows import RECORD_SIZE
 from sparsestream.learners.default.rule import Rule
 from sparsestream.learners.terms.fit import TermFit
@@ -188,7 +188,7 @@ class GrownModel:
     def _advance(self, grower: Grower, is_batch: bool) -> None:
         pays = not len(grower.part.weights) or self.rule().strength > TUNING.least_strength
         with one_blas_thread():
-            grower.advance(lambda: self.by_feature(self.linear.inclusion()), pays, is_batch)
+            grower.advance(lambda: self.by_feature(self.linear.inclusion()), pays, 1 - self.linear.weight(LONG), is_batch)
         if self.column < 0 and len(grower.part.weights):
             column = len(self.linear.state.screen.places)
             self.linear.add_features(np.ones(1, bool))

@@ -14,7 +14,7 @@ from sparsestream.learners.terms.tuning import TUNING
 # A term's factors: the places of its three pairs of atoms, and of its first two atoms alone.
 _FACTOR_PLACES = np.array([[0, 1, 2], [0, 2, 1], [1, 2, 0], [0, 1, 2], [1, 0, 2]])
 _FACTOR_MASKS = np.array([[1, 1, 0], [1, 1, 0], [1, 1, 0], [1, 0, 0], [1, 0, 0]])
-_GUESTS = 4  # parents that are random columns, to find products whose factors do nothing alone
+_GUESTS = 4  # parents that are random atoms, to find products whose factors do nothing alone
 
 
 def lines(bins: Bins, columns: Indices) -> Terms:
@@ -23,18 +23,27 @@ def lines(bins: Bins, columns: Indices) -> Terms:
     return atoms.single(columns, atoms.LINEAR, middles)
 
 
+def _guests(bins: Bins, count: int, rng: np.random.Generator) -> Terms:
+    """Lines and hinges of random columns, each drawn by how many of its cells are not the usual."""
+    varied = np.cumsum(bins.counts.sum(axis=1) - bins.counts.max(axis=1))
+    columns = varied.searchsorted(rng.random(count) * varied[-1])
+    sizes = bins.sizes[columns]
+    kinds = np.where(sizes > 2, rng.integers(atoms.LINEAR, atoms.FALLING + 1, count), atoms.LINEAR)
+    places = np.where(kinds == atoms.LINEAR, 0.5, rng.random(count)) * np.maximum(sizes - 1, 0)
+    return atoms.single(columns, kinds, bins.knots[columns, places.astype(np.int64)])
+
+
 def choose_parents(terms: Terms, importance: Array, bins: Bins, rng: np.random.Generator) -> Terms:
     """The constant, a few columns, and the factors of terms drawn by their importance."""
-    count = TUNING.parents if len(importance) else 1 + 2 * _GUESTS
+    count = TUNING.parents
     drawn = np.log(importance + 1e-300) + 1.5 * rng.gumbel(size=len(importance))
     leading = atoms.take(terms, np.argsort(-drawn)[:count])
     factors = Terms(
         *((part[:, _FACTOR_PLACES] * _FACTOR_MASKS).reshape(-1, 3) + 0 for part in leading)
     )
     factors = atoms.take(factors, factors.kinds[:, 0] > atoms.NONE)
-    guests = rng.permutation(np.flatnonzero(bins.sizes > 1))
-    guests = guests[: np.clip(count - len(factors.kinds), _GUESTS, 2 * _GUESTS)]
-    parents = atoms.join(atoms.constants(1), lines(bins, guests), factors)
+    n_guests = np.clip((count - len(factors.kinds)) // 2, _GUESTS, 4 * _GUESTS)
+    parents = atoms.join(atoms.constants(1), _guests(bins, n_guests, rng), factors)
     return atoms.take(parents, atoms.first_of_each(parents)[:count])
 
 

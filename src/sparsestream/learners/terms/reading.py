@@ -118,10 +118,11 @@ def explain(model: GrownModel, X: Rows) -> tuple[Explanation, Array]:
     if rule.column < 0:
         return Explanation(base, features, corrections, clipping), np.zeros(0)
     place, is_grown = rule.linear.screen.places[rule.column], part.is_grown
-    departure = part.predict(X)[0] - rule.linear.cells.origin[place]
+    origin = rule.linear.cells.origin[place]
     parts = rule.strength * part.weights * (part.values(X)[0] - part.means)
-    base += rule.strength * departure - parts.sum()
-    clipping += features[rule.column] - rule.strength * departure  # if the part was not believed
+    moved = rule.strength * (part.intercept + part.weights @ part.means - origin)
+    base += moved
+    clipping += features[rule.column] - moved - parts.sum()
     features = model.by_feature(features)
     features[part.features[part.terms.columns[~is_grown, 0]]] += parts[~is_grown]
     return Explanation(base, features, corrections, clipping), parts[is_grown]

@@ -150,6 +150,7 @@ class Search:
         shown = shown[np.argsort(-np.abs(blend * spreads)[shown])]
         terms = atoms.take(terms, shown)
         used = atoms.columns_of(terms)
+        margin = TUNING.margin * (ends[1] - ends[0])
         return TermFit(
             table.features[used],
             terms._replace(columns=used.searchsorted(terms.columns)),
@@ -159,6 +160,7 @@ class Search:
             moments.means[kept[shown]],
             spreads[shown],
             is_lean[kept[shown]],
+            (ends[0] - margin, ends[1] + margin),
         )
 
     def _blend(self) -> Array:

@@ -35,14 +35,18 @@ class Tuning(NamedTuple):
     fading: float = 0.8  # of that evidence, at each round
 
     # The rows' weights.
-    largest_residual: float = 4.0  # deviations; no row gains a term more than its square
+    largest_residual: float = 4.5  # deviations; no row gains a term more than its square
     oldest_halvings: float = 1.5  # how often a stream's first row has had its weight halved
+
+    margin: float = 0.1  # of the labels' range, by which a fit may go beyond it
 
     # When rounds come.
     first_round: int = 30  # rows
-    growth: float = 0.12  # of the rows between rounds, on narrow rows while terms are found
+    growth: float = 0.09  # of the rows between rounds, on narrow rows while terms are found
     batch_growth: float = 0.3
-    slow_width: float = 40.0  # rows of this many cells have twice that growth
+    slow_width: float = 30.0  # rows of this many cells have twice that growth
+    slow_rows: float = 3000.0
+    head_start: int = 40
     patience: float = 6.0  # and so do rounds after this many idle ones
     most_growth: float = 3.0
     least_strength: float = 0.25  # the terms pay while the linear learner's weight on them is more
