@@ -36,7 +36,9 @@ class Grower:
         most_cells = int(min(MOST_CELLS, max_memory / 2 / _BYTES_PER_CELL))
         return cls(Search(seed), Sample(most_cells), half_life)
 
-    def advance(self, inclusion: Callable[[], Array], pays: bool, drift: float, is_batch: bool) -> None:
+    def advance(
+        self, inclusion: Callable[[], Array], pays: bool, drift: float, is_batch: bool
+    ) -> None:
         """Run a round, and plan the next one.
 
         ``inclusion`` ranks the features of wide rows, and ``pays`` tells whether the linear learner

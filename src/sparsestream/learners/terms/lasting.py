@@ -68,7 +68,18 @@ def _part(lasting: Lasting, n_features: int) -> TermFit:
     intercept, is_clear = lasting.number("intercept"), lasting.flags("is_clear", k)
     (low, high), taken_out = lasting.array("bounds", 2).tolist(), lasting.array("taken_out", m)
     lasting.require("taken_out", m <= k, "is too long")
-    return TermFit(features, terms, ranges, weights, intercept, means, spreads, is_clear, (low, high), taken_out)
+    return TermFit(
+        features,
+        terms,
+        ranges,
+        weights,
+        intercept,
+        means,
+        spreads,
+        is_clear,
+        (low, high),
+        taken_out,
+    )
 
 
 def _kept(lasting: Lasting, n_features: int, n_rows: int) -> Kept:

@@ -188,7 +188,12 @@ class GrownModel:
     def _advance(self, grower: Grower, is_batch: bool) -> None:
         pays = not len(grower.part.weights) or self.rule().strength > TUNING.least_strength
         with one_blas_thread():
-            grower.advance(lambda: self.by_feature(self.linear.inclusion()), pays, 1 - self.linear.weight(LONG), is_batch)
+            grower.advance(
+                lambda: self.by_feature(self.linear.inclusion()),
+                pays,
+                1 - self.linear.weight(LONG),
+                is_batch,
+            )
         if self.column < 0 and len(grower.part.weights):
             column = len(self.linear.state.screen.places)
             self.linear.add_features(np.ones(1, bool))

@@ -62,6 +62,7 @@ def propose(
     merit = offers.gains - TUNING.atom_price * atoms.degrees(parents)[:, None]
     merit[~is_used] -= TUNING.column_price
     merit[:, 0] *= 2  # single atoms overlap most with the model, which the screen cannot see
+    merit[offers.kinds >= atoms.ABOVE] *= 1.5  # and steps least
     best = np.argpartition(-merit.ravel(), min(count, merit.size - 1))[:count]
     best = np.sort(best[offers.gains.ravel()[best] > 0])
     columns, parent, _ = np.unravel_index(best, merit.shape)

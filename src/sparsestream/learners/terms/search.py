@@ -231,14 +231,16 @@ def _add_faint(
     members = np.append(np.flatnonzero(choice.is_in), np.flatnonzero(may_join & ~choice.is_in))
     is_line, n_lean = (choice.is_in & ~is_grown)[members], np.count_nonzero(choice.is_in)
 
-    widest = 1 / TUNING.faint_penalty
-    variances = np.maximum(priors[members] ** 2 / choice.noise, widest)
-    variances[is_line] = 1 / choice.penalties[members[is_line]] + widest
+    penalty = TUNING.faint_penalty * choice.noise * choice.n_rows
+    least = 1 / np.clip(penalty, *TUNING.faint_penalties)
+    variances = np.maximum(priors[members] ** 2 / choice.noise, least)
+    variances[is_line] = 1 / choice.penalties[members[is_line]] + least
     penalties = np.maximum(1 / variances, LEAST_PENALTY)
     root = selection.inverse_factor(moments.gram[members][:, members], penalties)
     weights = root @ moments.gram[-1, members] @ root
-    determined = np.maximum(1 - penalties * np.einsum("ij,ij->j", root, root), 1e-6)
-    variances = np.maximum(weights**2 / determined / choice.noise / TUNING.faint_shrinkage, widest)
+    unsure = np.einsum("ij,ij->j", root, root)  # each weight's posterior variance
+    determined = np.maximum(1 - penalties * unsure, 1e-6)
+    variances = np.maximum(weights**2 / determined / choice.noise / TUNING.faint_shrinkage, least)
     penalties = np.where(is_line, penalties, np.maximum(1 / variances, LEAST_PENALTY))
-    best = np.append(np.arange(n_lean), n_lean + np.argsort(-np.abs(weights[n_lean:]))[:room])
+    best = np.append(np.arange(n_lean), n_lean + np.argsort(-(weights**2 / unsure)[n_lean:])[:room])
     return _solve(moments, members[best], penalties[best], choice)

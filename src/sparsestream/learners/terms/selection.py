@@ -29,6 +29,7 @@ class Choice(NamedTuple):
     is_in: Flags  # by term, and then the context
     penalties: Array  # for those that are in
     noise: float  # the noise variance over the count of rows
+    n_rows: int
     is_known: Flags  # by column: it has a clear term or a clear line
 
 
@@ -87,7 +88,7 @@ def choose(terms: Terms, moments: Moments, held: Array, n_rows: int, n_columns: 
         TUNING.shrinkage,
     )
     noise = _choose(pool, rules)
-    return Choice(is_in, pool.penalties, noise, pool.uses > 0)
+    return Choice(is_in, pool.penalties, noise, n_rows, pool.uses > 0)
 
 
 def inverse_factor(gram: Array, penalties: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 class Tuning(NamedTuple):
     # What a round looks at.
     knots: int = 20  # in each column
-    parents: int = 40
+    parents: int = 48
     candidates: int = 100
     most_terms: int = 200
     most_wide_terms: int = 60
@@ -27,8 +27,9 @@ class Tuning(NamedTuple):
 
     # The priors of the weights.
     widest_prior: float = 0.5  # a term's variance over the target's
-    shrinkage: float = 3.0  # a clear term that gains g keeps 1 - shrinkage / g of its weight
-    faint_penalty: float = 1.0  # the ridge penalty of a faint term, at unit length
+    shrinkage: float = 5.0  # a clear term that gains g keeps 1 - shrinkage / g of its weight
+    faint_penalty: float = 6.0  # the ridge penalty at unit length, over the share that is noise
+    faint_penalties: tuple[float, float] = (0.3, 3.0)  # its limits
     faint_shrinkage: float = 5.0
     faint_per_clear: int = 100
     least_faint_gain: float = 0.005  # the share of the loss on new rows that faint terms must save
