@@ -28,11 +28,13 @@ def is_scorable() -> pl.Expr:
     return pl.col("informed") & _ERROR.is_not_null()
 
 
-def tally(scored: ForecastLog, level: float, by: Sequence[str]) -> pl.DataFrame:
-    """Sums that add up over parts of a log, for each model and baseline.
+def baseline_numbers(log: ForecastLog) -> dict[str, int]:
+    """The log's columns of baselines, each with the number that stands for it among the models."""
+    return {name: -k for k, name in enumerate(BASELINES, 1) if name in log.columns}
 
-    The baselines have the numbers -1, -2 and so on, in the order of `BASELINES`.
-    """
+
+def tally(scored: ForecastLog, level: float, by: Sequence[str]) -> pl.DataFrame:
+    """Sums that add up over parts of a log, for each model and baseline."""
     actual = pl.col("actual")
     scale = pl.col("scale") if "scale" in scored.columns else pl.lit(None, pl.Float64)
     scaled = pl.when(scale > 0).then(_ERROR.abs() / scale)
@@ -56,11 +58,10 @@ def tally(scored: ForecastLog, level: float, by: Sequence[str]) -> pl.DataFrame:
     }
     lines = scored.lazy()
     parts = [lines.group_by(*by, "model", maintain_order=True).agg(**point, **spread)]
-    for k, name in enumerate(BASELINES, 1):
-        if name in scored.columns:
-            simple = lines.filter(pl.col("model") == 0, pl.col(name).is_not_null())
-            simple = simple.with_columns(prediction=name, model=pl.lit(-k, pl.Int32))
-            parts.append(simple.group_by(*by, "model", maintain_order=True).agg(**point))
+    for name, number in baseline_numbers(scored).items():
+        simple = lines.filter(pl.col("model") == 0, pl.col(name).is_not_null())
+        simple = simple.with_columns(prediction=name, model=pl.lit(number, pl.Int32))
+        parts.append(simple.group_by(*by, "model", maintain_order=True).agg(**point))
     return pl.concat(parts, how="diagonal").collect(engine="in-memory")
 
 

@@ -12,7 +12,7 @@ import polars as pl
 from sparsestream.engine.log import BASELINES, ForecastLog
 from sparsestream.engine.series import Series
 from sparsestream.errors import InputError, option
-from sparsestream.evaluation.comparison import against_the_first, losses_by_time
+from sparsestream.evaluation.comparison import LossDifferences
 from sparsestream.evaluation.scores import Start, added, is_scorable, scores, tally
 from sparsestream.io import ReadOptions, read_table
 from sparsestream.jobs.frames import named_series
@@ -37,7 +37,7 @@ class Scorer:
     job: Job
     start: Start | None = None  # it is read once the times have been
     sums: list[pl.DataFrame] = field(default_factory=list)
-    losses: list[pl.DataFrame] = field(default_factory=list)  # only to compare models
+    differences: LossDifferences = field(default_factory=LossDifferences)
     scored: list[ForecastLog] = field(default_factory=list)  # only for regret
 
     def add(self, log: ForecastLog) -> None:
@@ -48,8 +48,8 @@ class Scorer:
         self.sums.append(tally(scored, job.spec.level, by))
         if len(self.sums) > 1:
             self.sums = [added(pl.concat(self.sums), by)]
-        if len(job.models) > 1:
-            self.losses.append(losses_by_time(scored, "time" if job.spec.time else "number"))
+        when = "origin" if job.spec.steps else "time" if job.spec.time else "number"
+        self.differences.add(scored, when, len(job.models))
         if job.options.regret:
             self.scored.append(scored)
 
@@ -71,12 +71,12 @@ class Scorer:
             notes.append(f"The scores leave out the first {self.start.rows:,} rows of a series.")
         elif job.options.score_from is not None:
             notes.append(f"The scores start at {job.options.score_from}.")
-        if self.losses:
-            tests = against_the_first(pl.concat(self.losses).filter(stands), spec.horizon)
-            tests += [None] * (len(overall) - len(tests))
-            columns = dict.fromkeys(["dm_statistic", "dm_p_value"], pl.Float64)
-            found = [test or (None, None) for test in tests]
-            overall = overall.hstack(pl.DataFrame(found, columns, orient="row"))
+        overlap = -(-spec.steps[1] // spec.every) if spec.steps else spec.horizon
+        tests = self.differences.tests(overlap, failed)
+        numbers = sorted(set(sums["model"]), key=lambda model: (model < 0, abs(model)))
+        found = [tests.get(number) or (None, None) for number in numbers]
+        columns = dict.fromkeys(["dm_statistic", "dm_p_value"], pl.Float64)
+        overall = overall.hstack(pl.DataFrame(found, columns, orient="row"))
         if job.options.regret:
             regrets, note = self._regrets(pl.concat(self.scored).filter(stands), series)
             summed = regrets.group_by("model").agg(pl.sum("regret"))
