@@ -12,7 +12,7 @@ from sparsestream.engine.log import ForecastLog, as_lines, as_log, joined, line_
 from sparsestream.engine.series import Status
 from sparsestream.engine.workers import Workers
 from sparsestream.evaluation.scores import is_scorable
-from sparsestream.jobs import frames, remarks
+from sparsestream.jobs import frames, monitoring, remarks
 from sparsestream.jobs.intake import Intake
 from sparsestream.jobs.issuing import standing, to_store
 from sparsestream.jobs.job import Progress
@@ -30,6 +30,7 @@ class Outcome:
     predictions: pl.DataFrame = field(default_factory=pl.DataFrame)
     forecasts: pl.DataFrame = field(default_factory=pl.DataFrame)
     rmse: float | None = None
+    labelled: ForecastLog | None = None  # the first model's lines whose labels came
     is_of_use: bool = False  # a new row was forecast or learnt
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -45,6 +46,8 @@ def catch_up(
         _paths(intake, outcome, workers, progress, windows, refresh)
     else:
         _rows(intake, outcome, workers, progress, refresh)
+    if outcome.labelled is not None:
+        outcome.warnings += monitoring.watch(intake.file, job, outcome.statuses, outcome.labelled)
     intake.file.put_series(
         (k, job.groups.keys[k], status)
         for k, status in enumerate(outcome.statuses)
@@ -159,4 +162,5 @@ def _enter(
     outcome.rmse = came.select(
         (pl.col("prediction") - pl.col("actual")).pow(2).mean().sqrt()
     ).item()
+    outcome.labelled = came
     return log

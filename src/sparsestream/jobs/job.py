@@ -78,6 +78,9 @@ class Job:
     def model_names(self) -> list[str]:
         return list(self.models) or [PATH_MODEL]
 
+    def series_name(self, series: int, target: int) -> str:
+        return self.spec.targets[target] + f", {self.groups.name(series)}" * bool(self.spec.group)
+
     def setting(self) -> Setting:
         return Setting(self.schema, FeaturePlan.of(self.schema), list(self.models.values()))
 
