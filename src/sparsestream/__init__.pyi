@@ -1,6 +1,7 @@
 from . import theory as theory
 from .errors import InputError as InputError
 from .jobs.backtest import backtest as backtest
+from .jobs.explain import explain as explain
 from .jobs.forecast import forecast as forecast
 from .jobs.history import history as history
 from .jobs.history import undo as undo

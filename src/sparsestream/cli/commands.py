@@ -211,6 +211,45 @@ def history(
     printing.history(issued, json)
 
 
+@app.command(sort_key=6)
+def explain(
+    state: Path,
+    /,
+    *,
+    time: str | None = None,
+    group: str | None = None,
+    target: str | None = None,
+    id: str | None = None,
+    step: int | None = None,
+    json: bool = False,
+) -> None:
+    """Split an issued forecast into parts, and show what changed since the one before.
+
+    Parameters
+    ----------
+    state
+        The job's state file.
+    time
+        The time that was forecast. The latest by default.
+    group
+        The forecast's group.
+    target
+        The forecast's target. The first by default.
+    id
+        The forecast's id, where time and group do not tell rows apart.
+    step
+        The step of a path. The first by default.
+    json
+        Print one JSON object in place of tables.
+    """
+    from sparsestream.cli import printing
+    from sparsestream.jobs.explain import explain
+
+    with printing.working():
+        result = explain(state, time=time, group=group, target=target, id=id, step=step)
+    printing.explanation(result, json)
+
+
 @app.command(sort_key=7)
 def undo(state: Path, /, *, json: bool = False) -> None:
     """Take back a daily job's last update.

@@ -23,6 +23,7 @@ from sparsestream.jobs.selection import top_features
 from sparsestream.jobs.wording import counted, listed
 
 if TYPE_CHECKING:
+    from sparsestream.jobs.explain import Explanation
     from sparsestream.jobs.forecast import Forecast
     from sparsestream.jobs.history import Undone
     from sparsestream.jobs.result import Backtest
@@ -38,6 +39,8 @@ _HEADINGS = {
     "skill_vs_running_mean": "skill vs\nmean",
     "skill_vs_last_value": "skill vs\nlast",
     "skill_vs_seasonal_naive": "skill vs\nseasonal",
+    "skill_vs_mean_of_experts": "skill vs\nexperts",
+    "skill_vs_best_expert": "skill vs\nbest",
     "dm_p_value": "DM\np-value",
 }
 _SHARES = ("skill", "coverage", "inclusion")
@@ -115,6 +118,20 @@ def history(issued: pl.DataFrame, as_json: bool) -> None:
         _last_lines(
             issued.with_columns(pl.col("issued").dt.to_string("%F %T UTC")), "Issued forecasts"
         )
+
+
+def explanation(result: Explanation, as_json: bool) -> None:
+    if as_json:
+        _json(result.to_dict())
+        return
+    lines = [line for line in (result.previous, result.forecast) if line]
+    title = "The forecast, under the one before" if result.previous else "The forecast"
+    table(pl.DataFrame(lines), title, digits=7)
+    unshown = () if result.previous else ("previous", "change")
+    table(result.contributions.drop(unshown), "Its parts, by column", _MOST_LINES, digits=5)
+    if len(result.features) > len(result.contributions):
+        features = result.features.drop("column", *unshown)
+        table(features, "Its parts, by feature and term", _MOST_LINES // 2, digits=5)
 
 
 def undone(result: Undone, as_json: bool) -> None:

@@ -17,6 +17,7 @@ class Baselines(NamedTuple):
     last: Array
     seasonal: Array  # the label of a whole number of seasons ago, or else the last
     lowest: Array
+    n_labels: Array
 
 
 class Labels(NamedTuple):
@@ -60,7 +61,7 @@ class Labels(NamedTuple):
             found: Flags = (self.steps[rows] == wanted)[:, None] & ~np.isnan(self.own[rows])
             seasonal = np.where(found, self.own[rows], last)
         mean = self.sums[known] / np.where(counts, counts, np.nan)
-        return Baselines(mean, last, seasonal, self.lowest[known])
+        return Baselines(mean, last, seasonal, self.lowest[known], counts)
 
     def tail(self, horizon: int, season: int | None) -> Labels:
         """What later forecasts can still need."""

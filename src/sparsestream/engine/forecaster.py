@@ -14,6 +14,7 @@ from sklearn.base import clone
 from sparsestream.core.arrays import Array, Flags, Indices, with_columns
 from sparsestream.core.steps import interleave
 from sparsestream.engine.baselines import Baselines, Labels
+from sparsestream.engine.caution import Caution
 from sparsestream.engine.track import (
     Learner,
     Order,
@@ -27,7 +28,7 @@ from sparsestream.errors import RowError, option
 from sparsestream.features.columns import Columns
 from sparsestream.features.dictionary import Dictionary, NewFeatures
 from sparsestream.features.plan import FeaturePlan
-from sparsestream.features.transform import Standardised, Transform
+from sparsestream.features.transform import Departures, Standardised, Transform
 from sparsestream.features.window import Window
 from sparsestream.timeline.cursor import Placed
 from sparsestream.timeline.observations import has_a_value
@@ -46,6 +47,7 @@ class Forecasts(NamedTuple):
     informed: Flags  # (n, targets) a label was known when it was made
     baselines: Baselines
     suspects: Indices  # (n, targets, 2) a column with an absurd cell, and a missing one; or -1
+    centres: Array  # (n, targets) what the transform added
     X: Any  # the features as the learner saw them
 
 
@@ -65,12 +67,16 @@ class Forecaster:
     columns: Columns = field(default_factory=Columns)
     dictionary: Dictionary = field(default_factory=Dictionary)
     waiting: Queue | None = None  # labelled rows that have not been learnt
+    caution: Caution = field(default_factory=Caution)  # with experts
 
     @classmethod
     def start(cls, model: Learner, spec: Spec) -> Forecaster:
         n_targets = len(spec.targets)
-        tracks = [Track.start(clone(model), target) for target in range(n_targets)]
+        tracks = [
+            Track.start(clone(model), target, not spec.experts) for target in range(n_targets)
+        ]
         transform = Standardised() if spec.standardise and not takes_missing(model) else Transform()
+        transform = Departures() if spec.experts else transform
         return cls(tracks, transform, Window.blank(n_targets), Labels.none(n_targets))
 
     @property
@@ -87,15 +93,18 @@ class Forecaster:
         labels = np.where(rows.weights[:, None] > 0, actual, np.nan)
         known = self.labels.extended(placed.steps, labels)
         baselines = known.baselines(placed.steps, spec.horizon, spec.season)
+        centres = self.transform.centres(values, plan.is_expert, baselines.mean)
         window = self.window.extended(placed.steps, values)
         if rows.sparse is None:
             X, new = self.dictionary.dense(window, first, plan, self.columns)
         else:
             X, new = self.dictionary.sparse(rows.sparse)
-        self.transform.grow(new.zero_past)
+        is_expert = np.zeros(len(new.rows), bool)
+        if spec.experts and len(new.rows):
+            is_expert = plan.is_expert[self.dictionary.columns(plan)[-len(new.rows) :]]
+        new = new._replace(zero_past=self.transform.grow(new.zero_past, is_expert))
         if own := self.transform.own_features:
             X = np.column_stack([np.ones((len(X), len(own))), X])
-        centres = self.transform.centres(baselines.mean)
         queue = self._enqueue(Queue(rows.rows, placed.steps, X, labels, centres, rows.weights), new)
         marks = _marks(first_traced, placed.absent)
         block = _Block(self, plan, window, queue, new, baselines, each, marks)
@@ -113,9 +122,11 @@ class Forecaster:
                 part = made[present, k]
                 track.widening.widen(part, factors[:, k], baselines.lowest[present, k])
                 made[present, k] = part
-        if calibrates_itself(self.model):
+        if spec.experts:
+            made[~informed & np.isnan(centres)] = np.nan
+        elif calibrates_itself(self.model):
             made[~informed] = np.nan
-        return Forecasts(actual, made, informed, baselines, suspects, X)
+        return Forecasts(actual, made, informed, baselines, suspects, centres, X)
 
     def settle(self, next_step: int, spec: Spec) -> None:
         """Learn the labels that a forecast at ``next_step`` would know. No row may follow."""
@@ -132,20 +143,26 @@ class Forecaster:
         for track in self.tracks:
             track.model._names = {name: j for j, name in enumerate(names)}
 
-    def influence(self, target: int) -> Influence | None:
+    def influence(self, target: int, n_labels: float | None = None) -> Influence | None:
         """Of each feature that the learner has, if it is linear."""
         model = self.tracks[target].model
         if (coefficients := getattr(model, "coef_", None)) is None:
             return None
         importance = getattr(model, "inclusion_", np.abs(coefficients))
         n_own = len(self.transform.own_features)
-        return Influence(importance[n_own:], self.transform.weights(coefficients))
+        n_labels = self.labels.counts[-1, target] if n_labels is None else n_labels
+        return Influence(importance[n_own:], self.transform.weights(coefficients, n_labels))
 
-    def snapshot(self, target: int, row: int) -> Snapshot | None:
-        if (influence := self.influence(target)) is None:
+    def snapshot(self, target: int, row: int, n_labels: float | None = None) -> Snapshot | None:
+        """Of the leading features, and of every expert."""
+        if (influence := self.influence(target, n_labels)) is None:
             return None
         top = np.argsort(-influence.importance, kind="stable")[:_TRACED_FEATURES]
-        return Snapshot(row, top, influence.importance[top])
+        if isinstance(self.transform, Departures):
+            top = np.union1d(
+                top, np.flatnonzero(self.transform.is_expert[: len(influence.weights)])
+            )
+        return Snapshot(row, top, influence.importance[top], influence.weights[top])
 
     @property
     def _needs_every_cell(self) -> bool:
@@ -216,6 +233,7 @@ class _Block:
                 self._trace(start)
             self._prepare(start, stop, refill=len(gaps) > 0 and start > gaps[0])
             forecasts[start:stop].T[:] = self._take(steps[taken : forecasting[stop - 1] + 1])
+            forecasts[start:stop] = self._way_back(forecasts[start:stop], slice(start, stop))
             taken = forecasting[stop - 1] + 1
             for target in np.flatnonzero(self.missing[stop - 1]).tolist():
                 self._stand_in(stop - 1, target, forecasts[stop - 1, target])
@@ -230,6 +248,22 @@ class _Block:
             return []
         order, each = Order.of(steps), self.each if len(steps) > 16 else map
         return list(each(lambda track: track.run(self.queue, order), self.owner.tracks))
+
+    def _way_back(self, forecasts: Array, rows: slice) -> Array:
+        """From the learners' forecasts to the job's."""
+        if type(transform := self.owner.transform) is Transform:
+            return forecasts
+        known, centres = self.baselines, self.queue.centres[self.first :][rows]
+        if isinstance(transform, Departures):
+            wanted = self.queue.labels[self.first :][rows] - centres
+            steps, horizon = self.queue.steps[self.first :][rows], self.plan.spec.horizon
+            forecasts = self.owner.caution.bounded(forecasts[:, 0], wanted[:, 0], steps, horizon)[
+                :, None
+            ]
+        made = centres + transform.trust(known.n_labels[rows]) * forecasts
+        if isinstance(transform, Departures):
+            made = np.where(known.lowest[rows] >= 0, np.maximum(made, np.minimum(centres, 0)), made)
+        return np.where(np.isnan(centres), np.nan_to_num(known.last[rows]), made)
 
     def _add_features(self, row: int) -> None:
         owner, plan = self.owner, self.plan
@@ -250,7 +284,8 @@ class _Block:
 
     def _trace(self, row: int) -> None:
         for track in self.owner.tracks if row in self.marks else ():
-            if snapshot := self.owner.snapshot(track.target, self.marks[row]):
+            n_labels = self.baselines.n_labels[row, track.target]
+            if snapshot := self.owner.snapshot(track.target, self.marks[row], n_labels):
                 track.trace.append(snapshot)
 
     def _prepare(self, start: int, stop: int, refill: bool) -> None:
@@ -285,15 +320,15 @@ class _Block:
         window.values[place, target] = forecast
         widening = self.owner.tracks[target].widening
         if window.doubts[place - 1, target] == 1:
-            widening.begin(*self._own_lags(target), horizon)
+            widening.begin(*self._own_lags(row, target), horizon)
         window.doubts[place, target] = widening.next_factor(horizon)
 
-    def _own_lags(self, target: int) -> tuple[Indices, Array]:
+    def _own_lags(self, row: int, target: int) -> tuple[Indices, Array]:
         """The target's lags and their weights. Without any, it counts as a random walk."""
         owner, plan = self.owner, self.plan
         if (coefficients := getattr(owner.tracks[target].model, "coef_", None)) is None:
             return np.array([plan.spec.horizon]), np.ones(1)
-        weights = owner.transform.weights(coefficients)
+        weights = owner.transform.weights(coefficients, self.baselines.n_labels[row, target])
         inputs = owner.dictionary.inputs[: len(weights)]
         own = plan.columns[inputs] == target
         return plan.lags[inputs[own]], weights[own]

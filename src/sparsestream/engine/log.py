@@ -7,6 +7,8 @@ Scores, the report, the history and every written file are functions of it. Its 
 - ``row``, its place in the table, and ``number``, its place in its series;
 - ``actual``, ``prediction``, ``lower``, ``upper`` and the quantiles, such as ``q10``;
 - ``mean``, ``last`` and ``seasonal``: the baselines' forecasts;
+- ``experts``, their plain mean (the last label, if all are absent), and ``expert0``, ``expert1``...: each one, or that mean in its
+  absence. When a backtest ends, ``best`` takes their place: the one with the least loss;
 - ``informed``: whether a label was known. Other lines count in no score;
 - ``absurd`` and ``missed``: a column whose cell was taken as missing, and one that matters and was
   missing; each is its number in the `FeaturePlan`, or -1;
@@ -26,7 +28,13 @@ from numpy.typing import NDArray
 ForecastLog: TypeAlias = pl.DataFrame
 Lines: TypeAlias = dict[str, NDArray[Any]]  # the same as arrays, which are quicker in small parts
 
-BASELINES = {"mean": "running mean", "last": "last value", "seasonal": "seasonal naive"}
+BASELINES = {
+    "mean": "running mean",
+    "last": "last value",
+    "seasonal": "seasonal naive",
+    "experts": "mean of experts",
+    "best": "best expert",
+}
 
 
 def joined(parts: Sequence[Lines]) -> Lines:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -142,9 +142,6 @@ class Schedule:
     def series_at(self, rows: Indices) -> Indices:
         """The place in the panel of the series that has each row."""
         return np.searchsorted(self.panel.starts, rows, side="right") - 1
-
-    def only(self, origin: int) -> Schedule:
-        return replace(self, request=self.request._replace(origins=np.array([origin])))
 
     def lines(self, paths: Paths) -> Lines:
         """In the order of origin, target and step."""

@@ -14,6 +14,7 @@ from sparsestream.engine.log import Lines, joined
 from sparsestream.engine.track import Learner
 from sparsestream.errors import InputError, option
 from sparsestream.features.plan import FeaturePlan
+from sparsestream.features.transform import mean_of_present
 from sparsestream.timeline.cursor import Cursor, Placed
 from sparsestream.timeline.observations import Observations
 from sparsestream.timeline.schema import Schema
@@ -81,7 +82,7 @@ class Series:
         for start in range(0, len(placed.steps), size):
             block = placed.take(slice(start, start + size))
             made = self._forecast(block, number, plan, each)
-            parts.append(_lines(block, made, number, schema.spec))
+            parts.append(_lines(block, made, number, plan))
             n_present = int((~block.absent).sum())
             number += n_present
             if tick:
@@ -142,10 +143,10 @@ class Series:
         return max(64, min(_BLOCK_ROWS, BLOCK_CELLS // (int(values[plan.columns].sum()) + 1)))
 
 
-def _lines(block: Placed, made: list[Forecasts], number: int, spec: Spec) -> Lines:
+def _lines(block: Placed, made: list[Forecasts], number: int, plan: FeaturePlan) -> Lines:
     """In the order of row, target and model."""
     (present,) = (~block.absent).nonzero()
-    rows, n_targets, n_models = block.rows, len(spec.targets), len(made)
+    spec, rows, n_targets, n_models = plan.spec, block.rows, plan.n_targets, len(made)
     by_row = np.repeat(present, n_targets * n_models)
 
     def by_model(arrays: Iterable[Any]) -> Any:
@@ -169,4 +170,11 @@ def _lines(block: Placed, made: list[Forecasts], number: int, spec: Spec) -> Lin
         lines[name] = by_model(part.made[..., j] for part in made)
     for name in ("mean", "last", "seasonal")[: 3 if spec.season else 2]:
         lines[name] = by_model(getattr(part.baselines, name) for part in made)
+    if spec.experts:
+        columns = [plan.names.index(name) - plan.n_calendar for name in spec.experts]
+        experts = rows.values[by_row][:, columns]
+        mean = mean_of_present(experts)
+        lines["experts"] = np.where(np.isnan(mean), lines["last"], mean)
+        filled = np.where(np.isnan(experts), lines["experts"][:, None], experts)
+        lines |= {f"expert{j}": column for j, column in enumerate(filled.T)}
     return lines

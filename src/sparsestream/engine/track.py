@@ -35,6 +35,7 @@ class Snapshot(NamedTuple):
     row: int
     features: Indices
     importance: Array
+    weights: Array
 
 
 def calibrates_itself(model: Learner) -> bool:
@@ -57,8 +58,9 @@ class Track:
     trace: list[Snapshot] = field(default_factory=list)
 
     @classmethod
-    def start(cls, model: Learner, target: int) -> Track:
-        own = calibrates_itself(model)
+    def start(cls, model: Learner, target: int, is_final: bool = True) -> Track:
+        """Unless the learner's forecast ``is_final``, its own quantiles are of no use."""
+        own = is_final and calibrates_itself(model)
         announced = np.zeros((0, 0 if own else quantiles.RECORD_SIZE))
         records = np.zeros((0, model.record_size))
         return cls(model, target, records, announced, None if own else quantiles.init())
@@ -78,7 +80,7 @@ class Track:
         self.records, self.announced = self.records[rows], self.announced[rows]
 
     def run(self, queue: Queue, order: Order) -> Array:
-        """Take some steps, and return the forecasts that they ask for."""
+        """Take some steps, and return the learner's own forecasts where they ask for one."""
         rows, k = order.rows, self.target
         centres, records = queue.centres[rows, k], self.records[rows]
         X = queue.X[rows, : self.model.n_features_in_]
@@ -90,7 +92,7 @@ class Track:
         except RowError as error:
             raise RowError(int(queue.rows[rows][error.row]), error.column, error.problem) from None
         self.records[rows] = records
-        forecasts: Array = (made + np.nan_to_num(centres))[order.steps[order.steps >= 0]]
+        forecasts: Array = made[order.steps[order.steps >= 0]]
         return forecasts
 
     def quantiles(self, queue: Queue, steps: Indices, forecasts: Array, levels: Array) -> Array:
@@ -105,7 +107,7 @@ class Track:
 
     def suspects(self, first: int) -> Indices:
         """For the rows from ``first`` on: a feature that was absurd, and one that was missed."""
-        if self.calibration is None:
+        if calibrates_itself(self.model):
             return np.column_stack(suspect_cells(self.records[first:]))
         return np.full((len(self.records) - first, 2), -1)
 

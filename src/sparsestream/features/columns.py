@@ -23,11 +23,11 @@ class Columns:
     last: Array = field(default_factory=lambda: np.zeros(0))  # the last row, before its changes
 
     def values(self, placed: Placed, plan: FeaturePlan, carried: bool) -> Array:
-        """With ``carried``, an absent row repeats the one before it, but for its labels."""
+        """With ``carried``, an absent row repeats the one before it, but for labels and experts."""
         rows = placed.rows
         values = plan.with_calendar(rows.values, rows.times + rows.offsets)
         carried = carried and bool(placed.absent.any())
-        if rows.text or carried or plan.differenced.any():
+        if rows.text or carried or plan.differenced.any() or plan.spec.experts:
             values = values.copy()
         for j, cells in rows.text.items():
             values[:, j + plan.n_calendar] = self._vocabulary(j, plan).encode(cells)
@@ -37,8 +37,9 @@ class Columns:
         last = padded(self.last, len(plan.names) - len(self.last), np.nan)
         if carried:
             present = np.maximum.accumulate(np.arange(1, len(values) + 1) * ~placed.absent)
-            others = slice(plan.n_targets + plan.n_calendar, None)
-            values[:, others] = np.vstack([last, values])[present, others]
+            others = ~plan.is_expert
+            others[: plan.n_targets + plan.n_calendar] = False
+            values[:, others] = np.vstack([last, values])[present][:, others]
         self.last = values[-1].copy()
         if (changed := plan.differenced).any():
             values[:, changed] = np.diff(values[:, changed], axis=0, prepend=last[None, changed])

@@ -22,9 +22,10 @@ class FeaturePlan:
     spec: Spec
     names: list[str]
     n_calendar: int
-    is_text: Flags  # per column, as are the next three
+    is_text: Flags  # per column, as are the next four
     differenced: Flags
     logged: Flags
+    is_expert: Flags
     always: Flags  # its features must stay in the model
     columns: Indices  # per input
     lags: Indices
@@ -35,13 +36,13 @@ class FeaturePlan:
         parts = [f"{part}({spec.time})" for part in calendar.PARTS] * spec.calendar
         made = parts + [f"holiday({spec.time})"] * bool(spec.holidays)
         names = [*spec.targets, *made, *schema.sources]
-        text, known = {*parts, *schema.text}, set(spec.known)
+        text, known, experts = {*parts, *schema.text}, set(spec.known), set(spec.experts)
         inputs, changes = [], []
         for j, name in enumerate(names):
             is_made = n_targets <= j < n_targets + len(made)
-            if is_made or (j >= n_targets and (spec.all_known or name in known)):
+            if is_made or name in experts or (j >= n_targets and (spec.all_known or name in known)):
                 inputs.append((j, 0))
-            inputs += [] if is_made else [(j, lag) for lag in spec.lags]
+            inputs += [] if is_made or name in experts else [(j, lag) for lag in spec.lags]
             changes.append(None if is_made or name in text else spec.change_of(name))
         columns, lags = np.array(inputs, np.int64).reshape(-1, 2).T
         return cls(
@@ -51,6 +52,7 @@ class FeaturePlan:
             is_text=np.array([name in text for name in names]),
             differenced=np.array([change is not None for change in changes]),
             logged=np.array([change == LOG_DIFF for change in changes]),
+            is_expert=np.array([name in experts for name in names]),
             always=np.isin(names, spec.keep),
             columns=columns,
             lags=lags,

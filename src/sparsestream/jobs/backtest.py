@@ -105,17 +105,23 @@ def _rows(stream: Stream, streamed: bool, write: Write | None, keep: bool) -> Ba
             first = feeding.n_rows - len(chunk.rows)
             write(frames.by_row(job, log, chunk.keys, range(first, feeding.n_rows)))
         if log is not None:
-            scorer.add(log)
+            if not job.spec.experts:
+                scorer.add(log)
             suspects.append(remarks.suspect_cells(log))
-            logs += [log] * keep
+            logs += [log] * (keep or bool(job.spec.experts))
         keys += [chunk.keys] * keep
         for k, target in enumerate(job.spec.targets):
             codes |= remarks.missing_codes(target, chunk.rows.values[:, k])
+    notes = list(codes.values())
+    if job.spec.experts:  # the best one is known only now
+        whole, note = scorer.with_best_expert(pl.concat(logs))
+        scorer.add(whole)
+        logs, notes = [whole], [*notes, note]
     scores = scorer.result(feeding.table.name, list(feeding.failed), stream.series)
     statuses = [series.status(job.spec, job.patience) for series in stream.series.values()]
     n_features, plan = max(status.features for status in statuses), job.setting().plan
     used = set().union(*(used_columns(series, plan) for series in stream.series.values()))
-    notes = [*remarks.assumptions(job, n_features), *remarks.gaps(job, statuses), *codes.values()]
+    notes = [*remarks.assumptions(job, n_features), *remarks.gaps(job, statuses), *notes]
     notes += remarks.suspects(feeding, suspects)
     return Backtest.of(
         feeding,

@@ -82,7 +82,9 @@ def _rows(
         outcome.warnings += remarks.suspects(
             feeding, [remarks.suspect_cells(fresh.filter(is_asked))]
         )
-        fresh = fresh.drop("row", "number", "absurd", "missed")
+        fresh = fresh.drop(
+            "row", "number", "absurd", "missed", pl.selectors.matches(r"^expert\d+$")
+        )
     log = _enter(intake, outcome, fresh, keys.drop("row"), refresh)
     if log is not None:
         log = log.join(keys.cast({"row": pl.Int64}), row_key(log))

@@ -33,13 +33,13 @@ def open_first(source: object, options: Options) -> tuple[Table, Options]:
 
 def open_later(source: object, options: Options, spec: Spec, decisions: Decisions) -> Table:
     """A table that is to be read as the job's earlier ones were."""
-    numeric = [*spec.targets, *spec.changes, *filter(None, [spec.weight])]
+    numeric = [*spec.targets, *spec.changes, *options.experts, *filter(None, [spec.weight])]
     read_options = replace(_read_options(options), numeric=numeric, text=[*spec.group, *spec.id])
     return read_table(source, read_options, decisions)
 
 
 def _read_options(options: Options) -> ReadOptions:
-    changed = [*_named(options.diff), *_named(options.log_diff)]
+    changed = [*_named(options.diff), *_named(options.log_diff), *options.experts]
     file_options: dict[str, Any] = {name: getattr(options, name) for name in vars(Reading())}
     return ReadOptions(
         time=options.time,
@@ -102,6 +102,7 @@ def make_spec(table: Table, options: Options) -> Spec:
         keep=columns(options.keep),
         categorical=columns(options.categorical),
         known=columns(_named(options.known)),
+        experts=columns(options.experts),
         all_known=not (lags or steps) or 0 in asked or _ALL in options.known,
         lags=sorted({lag + (horizon - lags[0]) * (lag < horizon) for lag in lags}),
         changes=changes | log_changes,
@@ -126,6 +127,13 @@ def with_levels(spec: Spec, options: Options) -> Spec:
     return replace(spec, level=options.level or LEVEL, quantiles=options.quantile_list())
 
 
+def with_experts(spec: Spec, table: Table, options: Options) -> Spec:
+    """An expert may join late, if a pattern names it."""
+    found = filter(None, map(table.find, table.expand(options.experts)))
+    joining = [name for name in found if name not in {*spec.experts, *spec.targets, *spec.reserved}]
+    return replace(spec, experts=[*spec.experts, *joining])
+
+
 def _named(columns: Sequence[str]) -> list[str]:
     return [name for name in columns if name != _ALL]
 
@@ -136,8 +144,12 @@ def _check_roles(spec: Spec, unread: set[str]) -> None:
         raise InputError(f"Column {spec.weight!r} cannot be both the target and the weight.")
     for name in targets.intersection(spec.known):
         raise InputError(f"Column {name!r} is a target, so it cannot be in {option('known')}.")
+    if spec.experts and (len(targets) > 1 or spec.change_of(spec.targets[0])):
+        raise InputError(f"{option('experts')} forecast one target, as it is and not its changes.")
+    for name in targets.intersection(spec.experts):
+        raise InputError(f"Column {name!r} is the target, so it cannot be in {option('experts')}.")
     no_features = unread | spec.reserved | (set() if spec.lags else targets)
-    for role, names in {"keep": spec.keep, "known": spec.known}.items():
+    for role, names in {"keep": spec.keep, "known": spec.known, "experts": spec.experts}.items():
         for name in no_features.intersection(names):
             raise InputError(
                 f"{option(role)} names {name!r}, which is ignored or is not a feature."

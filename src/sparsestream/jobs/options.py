@@ -78,6 +78,8 @@ class Forecasting:
         Columns to take to changes of their logarithm, or all.
     calendar
         Add indicators of the time's month, weekday and hour.
+    experts
+        Columns that are forecasts of the target, to be combined.
     model
         A learner, as in OnlineLasso or SequentialRidge:alpha=10. Repeat it to compare several.
     standardise
@@ -97,6 +99,7 @@ class Forecasting:
     diff: Words = ()
     log_diff: Words = ()
     calendar: bool = False
+    experts: Words = ()
     model: Words = ()
     standardise: bool = False
     level: float | None = None
@@ -272,7 +275,7 @@ _NEEDS = {"every": "steps", "windows": "steps"} | dict.fromkeys(
 )
 _ONE_STEP_ONLY = {
     *("lags", "horizon", "diff", "log_diff", "model", "standardise"),
-    *("id", "weight", "keep", "regret"),
+    *("id", "weight", "keep", "regret", "experts"),
 }
 
 

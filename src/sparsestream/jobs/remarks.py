@@ -43,6 +43,8 @@ def assumptions(job: Job, n_features: int) -> list[str]:
             "Each row's features are taken as known when its forecast is made; "
             f"give {option('lags')} if they are not."
         ]
+    if spec.experts:
+        notes.append(f"Each forecast starts from the mean of the experts {listed(spec.experts)}.")
     if spec.time and spec.counts_steps:
         is_events = schema.grid.kind == ROWS
         why = "" if job.options.frequency else "The times keep to no grid, so they are events. "

@@ -53,6 +53,17 @@ class Scorer:
         if job.options.regret:
             self.scored.append(scored)
 
+    def with_best_expert(self, log: ForecastLog) -> tuple[ForecastLog, str]:
+        """A whole log with the baseline ``best`` in place of each expert, and a note on it."""
+        each = pl.selectors.matches(r"^expert\d+$")
+        scored = log.filter(is_scorable() & _read_start(self.job).is_reached(), model=0)
+        best = int(np.argmin(scored.select((each - pl.col("actual")).pow(2).sum()).row(0)))
+        note = (
+            f"The best expert in hindsight is {self.job.spec.experts[best]!r}. Where it is absent, "
+            "it is scored as the mean of the others."
+        )
+        return log.with_columns(best=f"expert{best}").drop(each), note
+
     def result(self, source: str, failed: list[int], series: dict[int, Series]) -> Scores:
         job, spec, names = self.job, self.job.spec, self.job.model_names
         stands = ~pl.col("series").is_in(failed)
@@ -91,7 +102,7 @@ class Scorer:
 
         k, found, exact, n_left_out = self.job.options.regret or 0, [], True, 0
         names = dict(enumerate(self.job.models)) | dict(
-            zip((-1, -2, -3), BASELINES.values(), strict=True)
+            zip(range(-1, -99, -1), BASELINES.values(), strict=False)
         )
         for (number, target), part in scored.group_by(_SERIES, maintain_order=True):
             one = series[number]

@@ -20,7 +20,7 @@ from sparsestream.jobs.feeding import Feeding
 from sparsestream.jobs.intake import Intake
 from sparsestream.jobs.job import Job, Progress, read_request
 from sparsestream.jobs.models import Model
-from sparsestream.jobs.opening import open_first, open_later, with_levels
+from sparsestream.jobs.opening import open_first, open_later, with_experts, with_levels
 from sparsestream.jobs.options import Options, Reading, Waiting, spelled
 from sparsestream.jobs.saved import job_state, read_job
 from sparsestream.jobs.wording import counted, listed
@@ -178,7 +178,7 @@ def _open(
     job.options.check_together()
     job.schema.spec = with_levels(job.spec, job.options)
     table = open_later(source, job.options, job.spec, job.decisions)
-    job.decisions = table.decisions
+    job.decisions, job.schema.spec = table.decisions, with_experts(job.spec, table, job.options)
     return job, table, before
 
 

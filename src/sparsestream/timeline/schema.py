@@ -40,7 +40,7 @@ class Schema:
         """Take in a table's columns, and return those that are new."""
         spec = self.spec
         taken = {*self.columns, *self.identifiers, *spec.reserved}
-        wanted = {*spec.keep, *spec.known, *spec.categorical, *spec.changes}
+        wanted = {*spec.keep, *spec.known, *spec.categorical, *spec.changes, *spec.experts}
         new = [name for name in names if name not in taken]
         for name in new:
             is_identifier = name.casefold() in _IDENTIFIER_NAMES and name not in wanted

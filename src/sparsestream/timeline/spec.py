@@ -23,6 +23,7 @@ class Spec:
     keep: list[str] = field(default_factory=list)
     categorical: list[str] = field(default_factory=list)
     known: list[str] = field(default_factory=list)  # these are features in their own row
+    experts: list[str] = field(default_factory=list)  # forecasts of the target, to be combined
     all_known: bool = True
     lags: list[int] = field(default_factory=list)
     changes: dict[str, str] = field(default_factory=dict)  # DIFF or LOG_DIFF, by column
@@ -72,4 +73,4 @@ class Spec:
         return np.array(list(self.levels.values()))
 
     def change_of(self, column: str) -> str | None:
-        return self.changes.get(column, self.other_changes)
+        return None if column in self.experts else self.changes.get(column, self.other_changes)
