@@ -42,7 +42,9 @@ def row_parts(series: Series, rows: Observations, setting: Setting, target: int)
         column = columns.get(name, str(name))
         parts.append(Part(column, BASE if column == BASE else str(name), trust * value))
     rest = float(made.made[-1, target, 0]) - sum(part.value for part in parts)
-    return parts + [Part(REST, REST, rest)] * (abs(rest) > 1e-12 * sum(abs(p.value) for p in parts))
+    if abs(rest) > 1e-12 * sum(abs(part.value) for part in parts):
+        parts.append(Part(REST, REST, rest))
+    return parts
 
 
 def _learner_parts(model: Learner, x: Array, names: list[Any]) -> dict[Hashable, float]:

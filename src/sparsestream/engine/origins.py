@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from sparsestream.engine.paths.panel import Panel, Paths, Request
 from sparsestream.errors import InputError, option
 from sparsestream.features.calendar import is_holiday
 from sparsestream.timeline.cursor import check_spacing
+from sparsestream.timeline.groups import Groups
 from sparsestream.timeline.observations import Observations, has_a_value
 from sparsestream.timeline.schema import Schema
 
@@ -57,12 +58,16 @@ class Schedule:
     n_shared: int
 
     @classmethod
-    def of(cls, rows: Observations, schema: Schema, windows: int | None, ahead: bool) -> Schedule:
+    def of(
+        cls, rows: Observations, schema: Schema, groups: Groups, windows: int | None, ahead: bool
+    ) -> Schedule:
         """The last origin is each series' last labelled time, if the paths are to run ``ahead``.
 
-        Otherwise the last path ends at the series' last row.
+        Otherwise the last path ends at the series' last row. Series go in the order of their
+        names, so that pools do not depend on which came first.
         """
-        rows = rows.in_order()
+        by_name = np.array(sorted(range(len(groups)), key=groups.keys.__getitem__))
+        rows = replace(rows, series=np.argsort(by_name)[rows.series]).in_order()
         steps, spec = steps_of(rows, schema), schema.spec
         first, last = _labelled_span(rows, steps, len(spec.targets))
         if ahead:
@@ -71,7 +76,8 @@ class Schedule:
             lengths = np.maximum.reduceat(steps, rows.starts()[:-1]) + 1
             last = lengths - 1 - spec.steps[1]
         counts = np.clip((last - first) // spec.every + 1, 0, windows)
-        return cls._lay_out(rows, steps, schema, lengths, last, counts)
+        schedule = cls._lay_out(rows, steps, schema, lengths, last, counts)
+        return replace(schedule, series=by_name[schedule.series])
 
     @classmethod
     def _lay_out(

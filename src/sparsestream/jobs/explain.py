@@ -185,8 +185,10 @@ def _of_a_row(file: JobFile, job: Job, line: dict[str, Any]) -> list[Part]:
 def _of_a_path(file: JobFile, job: Job, line: dict[str, Any]) -> list[Part]:
     rows = file.observations(everything(job))
     assert rows is not None  # the path was made from them
-    schedule = Schedule.of(rows.widened(len(job.schema.columns)), job.schema, 1, ahead=True)
-    place = int(np.searchsorted(schedule.series, line["series"]))
+    schedule = Schedule.of(
+        rows.widened(len(job.schema.columns)), job.schema, job.groups, 1, ahead=True
+    )
+    place = int(np.argmax(schedule.series == line["series"]))
     start, stop = schedule.panel.starts[place : place + 2]
     origin = int(start + np.searchsorted(schedule.times[start:stop], line["origin"]))
     return path_parts(schedule, origin, line["target"], line["step"])

@@ -56,7 +56,7 @@ def make_paths(
     job = feeding.job
     rows = feeding.usable(rows.in_order(), lambda own: steps_of(own, job.schema))
     feeding.check_some_are_left(len(feeding.failed) + bool(len(rows)))
-    schedule = Schedule.of(rows, job.schema, windows, ahead)
+    schedule = Schedule.of(rows, job.schema, job.groups, windows, ahead)
     places = schedule.series_at(schedule.request.origins)
     why = "no label" if ahead else f"no label {counted(job.spec.steps[1], 'step')} before its end"
     for series in np.delete(schedule.series, places).tolist():
@@ -81,7 +81,8 @@ def make_paths(
         notes += _unused_future(job, schedule)
     for k, target in enumerate(job.spec.targets):
         warnings += remarks.missing_codes(target, rows.values[:, k]).values()
-    return Made(as_log(schedule.lines(paths)), schedule, notes, warnings)
+    log = as_log(schedule.lines(paths)).sort("series", maintain_order=True)
+    return Made(log, schedule, notes, warnings)
 
 
 def _future_rows(schedule: Schedule) -> Any:

@@ -84,7 +84,8 @@ def _open_days(local: Array) -> str | None:
     """The days of the week that occur, if the others were passed over too often for chance."""
     days = np.unique(local // DAY).astype(np.int64)
     seen = np.bincount((days + 3) % 7, minlength=7)  # 1970 began on a Thursday
-    passed = np.bincount((np.arange(days[0], days[-1] + 1) + 3) % 7, minlength=7)
+    near = np.unique(days[:-1, None] + np.minimum(np.arange(7), np.diff(days)[:, None] - 1))
+    passed = np.bincount((np.append(near, days[-1]) + 3) % 7, minlength=7)
     closed = seen <= 0.05 * passed
     week = "".join("0" if shut else "1" for shut in closed)
     enough = 1 if week == WORKING_WEEK else 3
