@@ -29,7 +29,8 @@ def test_parts_sum_to_what_was_issued_whatever_was_revised_since(options, state)
     table = untidy(400).with_columns(y=pl.col("y") + 6 * pl.col("a").abs())
     ss.update(without_labels(table, 397), state, **START | options)
     ss.update(with_cell(table, 300, "y", 9.0), state)
-    for row in ss.history(state)[[5, 150, 380, -2]].iter_rows(named=True):
+    last_issued = ss.history(state).unique("day", keep="last").sort("day")
+    for row in last_issued[[5, 150, 380, -2]].iter_rows(named=True):
         found = ss.explain(state, time=row["day"])
         assert found.prediction == row["prediction"]
         for parts in (found.contributions, found.features):

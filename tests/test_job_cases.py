@@ -206,7 +206,7 @@ def test_a_mistyped_year_is_refused_unless_the_user_insists(year):
         ss.InputError, match=f"row 1, column 'date': {year}-10-28 is far.*force=True"
     ):
         ss.update(mistyped, "state")
-    with pytest.raises(ss.InputError, match="row 300, column 'date'.* is far"):
+    with pytest.raises(ss.InputError, match=r"row 300, column 'date'.* is far"):
         ss.backtest(pl.concat([table[:-1], mistyped]), "y", **OPTIONS)
     assert ss.update(mistyped, "state", force=True, dry_run=True).new == 1
     follows_the_backtest(table)
@@ -256,10 +256,8 @@ def test_another_jobs_table_is_refused_unless_the_user_insists(table, message):
 def test_an_update_that_forecasts_nothing_does_not_exit_with_0(capsys):
     Path("a.csv").write_text("t,shop,y\n0,a,1\n1,a,2\n")
     Path("b.csv").write_text("t,shop,y\n2,b,\n")
-    assert (
-        main(["update", "a.csv", "--state", "s", "--target", "y", "--time", "t", "--group", "shop"])
-        == 0
-    )
+    ss.update("a.csv", "s", target="y", time="t", group="shop")
+    assert main(["update", "a.csv", "--state", "s"]) == 0
     assert main(["update", "b.csv", "--state", "s"]) == 1
     assert "None of the new rows could be forecast" in capsys.readouterr().err
 

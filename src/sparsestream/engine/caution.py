@@ -23,7 +23,7 @@ class Caution:
     squares: Labels = field(default_factory=lambda: Labels.none(3))
 
     def bounded(self, departures: Array, wanted: Array, steps: Indices, horizon: int) -> Array:
-        """``wanted`` is each row's label less the experts' mean, and is used only once it is due."""
+        """``wanted`` is each row's label less the experts' mean, and is read once it is due."""
         rows = np.column_stack([departures + 0 * wanted, wanted, wanted - departures]) ** 2
         known = self.squares.extended(steps, rows)
         usual, before, after = known.baselines(steps, horizon, None).mean.T

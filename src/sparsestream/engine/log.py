@@ -7,8 +7,9 @@ Scores, the report, the history and every written file are functions of it. Its 
 - ``row``, its place in the table, and ``number``, its place in its series;
 - ``actual``, ``prediction``, ``lower``, ``upper`` and the quantiles, such as ``q10``;
 - ``mean``, ``last`` and ``seasonal``: the baselines' forecasts;
-- ``experts``, their plain mean (the last label, if all are absent), and ``expert0``, ``expert1``...: each one, or that mean in its
-  absence. When a backtest ends, ``best`` takes their place: the one with the least loss;
+- ``experts``, their plain mean, or the last label if all are absent;
+- ``expert0``, ``expert1``...: each one, or that mean in its absence. When a backtest ends, ``best``
+  takes their place: the one with the least loss;
 - ``informed``: whether a label was known. Other lines count in no score;
 - ``absurd`` and ``missed``: a column whose cell was taken as missing, and one that matters and was
   missing; each is its number in the `FeaturePlan`, or -1;

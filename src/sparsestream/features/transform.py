@@ -24,7 +24,7 @@ class Transform:
         return []
 
     def grow(self, zero_past: Flags, is_expert: Flags) -> Flags:
-        """Take in new features, whose past is zero or else missing. Returns that for the learner."""
+        """Take in new features, whose past is zero or else missing. Returns the learner's."""
         return zero_past
 
     def features(self, X: Array) -> None:
