@@ -13,12 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsestream.core.arrays import Array
+from sparsestream.engine.paths.borrowing import common_surprises
 from sparsestream.engine.paths.cases import Band, Cases
 from sparsestream.engine.paths.curves import MOST_CURVED, Curve
-from sparsestream.engine.paths.dates import date_effects
 from sparsestream.engine.paths.history import NO_KNEE, History, squashed, unsquashed
-from sparsestream.engine.paths.running import Ridge, as_features, faded_mean, running_ridge
+from sparsestream.engine.paths.running import Ridge, as_features, running_ridge
 
+KNEE = 2.0  # in units; features and targets are squashed beyond it
+BEND = 0.7  # in units; larger errors count by their size, so the fit is near the median
+SHARED_PENALTY, OWN_PENALTY = 15.0, 30.0  # in independent errors
+SHARED_MEMORY, OWN_MEMORY = 400, 30  # half-lives, in seasons
 OWN_PATHS = 8  # a series fits weights of its own once it is this many paths long
 
 
@@ -43,8 +47,10 @@ class _Column(NamedTuple):
 class Aligned:
     """Holds the running summaries that every band's features are read from."""
 
-    def __init__(self, history: History, cases: Cases, curves: list[Curve]) -> None:
-        self.history, self.cases, self.curves = history, cases, curves
+    def __init__(
+        self, history: History, cases: Cases, curves: list[Curve], dates: list[Array]
+    ) -> None:
+        self.history, self.cases, self.curves, self.dates = history, cases, curves, dates
         pool, y, faded, span = history.pool, history.values, history.faded, history.pool.span
         self.quick, self.recent = faded(y, 1), faded(y, span / 2)
         self.slow, self.lasting = faded(y, 2 * span), faded(y, 10 * span)
@@ -53,8 +59,7 @@ class Aligned:
         self.surprises = [cases.now(faded(surprises, life)) for life in (0, 2, span)]
         self.unrest = cases.now(faded(np.abs(history.surprises), span / 2) / history.noise)
         self.lasting_noise = cases.now(faded(history.noise, 80 * span))
-        self.dates = [] if history.events else date_effects(history, int(cases.steps[-1]))
-        self.common = self._common_moves() if pool.crowd > 1 else []
+        self.common = common_surprises(history, cases) if pool.crowd > 1 else []
         self.known = [
             _Column(
                 x,
@@ -68,17 +73,17 @@ class Aligned:
     def forecasts(self, band: Band, cells: Cells) -> list[Array]:
         """By the pool's weights, and by those with the series' own."""
         history, cases, pool = self.history, self.cases, self.history.pool
-        knee, bend = (NO_KNEE, np.inf) if history.events else (2.0, 0.7)
+        knee, bend = (NO_KNEE, np.inf) if history.events else (KNEE, BEND)
         X = as_features(list(self._features(band, cells)), cells.unit, knee)
         y = squashed((cases.ahead(pool.labels, band.columns) - cells.base) / cells.unit, knee)
         span = max(pool.span, cases.stride)
         # Series move together, so a crowd of them tells much less than its cells would suggest.
-        penalty = 15.0 * band.overlap * pool.crowd**0.7
-        pooled = running_ridge(X, y, band.pooled, Ridge(penalty, 400.0 * span, bend, 0.01))
+        penalty = SHARED_PENALTY * band.overlap * pool.crowd**0.7
+        pooled = running_ridge(X, y, band.pooled, Ridge(penalty, SHARED_MEMORY * span, bend, 0.01))
         grown = cases.rows - cases.firsts >= OWN_PATHS * cases.steps[-1]
-        penalty = 30.0 * band.overlap * max(1, band.steps[-1] / cases.stride)
+        penalty = OWN_PENALTY * band.overlap * max(1, band.steps[-1] / cases.stride)
         schedule = band.own._replace(labelled=cases.labelled & grown)
-        own = running_ridge(X, y - pooled, schedule, Ridge(penalty, 30.0 * span, bend, 0.03))
+        own = running_ridge(X, y - pooled, schedule, Ridge(penalty, OWN_MEMORY * span, bend, 0.03))
         both = (np.clip(z, -4 * knee, 4 * knee) for z in (pooled, pooled + own))
         return [cells.base + cells.unit * unsquashed(z, knee) for z in both]
 
@@ -160,32 +165,3 @@ class Aligned:
         for departure in (direct - cells.base, direct - cases.now(self.slow), direct - last):
             yield np.abs(departure)
             yield from (gate * departure for gate in gates)
-
-    def _common_moves(self) -> list[Array]:
-        """(cases, steps) the pool's recent surprises, and its seasonal ones and its profile."""
-        history, cases, pool = self.history, self.cases, self.history.pool
-        present = np.isfinite(pool.labels)
-        moments = np.unique(pool.times[present])
-        at, whole = np.searchsorted(moments, pool.times, "right") - 1, np.array([0, len(moments)])
-
-        def across(values: Array) -> Array:
-            good = present & np.isfinite(values)
-            sums, counts = (np.bincount(at[good], x, len(moments)) for x in (values[good], None))
-            means: Array = sums / (counts + 1.0)
-            return means
-
-        def read(values: Array, lags: Array, size: Array) -> Array:
-            places = at[cases.rows, None] - lags
-            return np.append(values, 0.0)[np.maximum(places, -1)] * cases.now(size)
-
-        size = history.faded(np.abs(history.values), pool.span)
-        surprises = across(np.clip(history.surprises / history.noise, -3, 3))
-        shape = across(np.clip((history.values - self.recent) / size, -1, 1))
-        shape -= faded_mean(shape, whole, pool.span)
-        lags = -cases.steps % pool.season
-        return [
-            read(surprises, 0 * lags, history.noise),
-            read(faded_mean(surprises, whole, 3), 0 * lags, history.noise),
-            read(faded_mean(surprises, whole, 3, pool.season), lags, history.noise),
-            read(faded_mean(shape, whole, 3, pool.season), lags, size),
-        ]

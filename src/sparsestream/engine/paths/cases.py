@@ -42,6 +42,11 @@ class Pool(NamedTuple):
     def is_dense(self) -> bool:
         return is_dense(self.seasons)
 
+    @property
+    def day_of_week(self) -> Indices:
+        """(rows,) which seventh of the longest season each row is in."""
+        return self.ticks % self.seasons[-1] * 7 // self.seasons[-1]
+
 
 def is_dense(seasons: tuple[int, ...]) -> bool:
     """Whether a long season lies within another, as the hours of a day do within a week."""
@@ -61,7 +66,7 @@ class Cases(NamedTuple):
 
     def ahead(self, values: Array, columns: slice = slice(None)) -> Array:
         """(cases, steps) the values at the rows that are forecast."""
-        return values[self.rows[:, None] + self.steps[columns]]
+        return np.take(values, self.rows[:, None] + self.steps[columns])
 
     def back(self, values: Array, lags: Indices) -> Array:
         """(cases, lags) the values so many rows before each case; NaN before its series."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from itertools import islice, pairwise
 
 import numpy as np
@@ -38,9 +39,11 @@ def find_seasons(labels: Array, sample: list[Indices]) -> tuple[int, ...]:
         if gains[best] <= 0:
             break
         # A week's profile holds the day's, which is learnt sooner by itself.
-        parts = [p for p in range(2, best) if best % p == 0 and p not in seasons]
+        parts = [p for p in range(2, best) if best % p == 0]
         part = max(parts, key=gains.__getitem__, default=best)
-        seasons.append(part if not seasons and gains[part] > 0.5 * gains[best] else best)
+        # And one harmonic of the week, such as 21 hours, is cheaper than all of it.
+        other = math.lcm(best, *seasons) if seasons else part
+        seasons.append(other if other < len(gains) and gains[other] > 0.5 * gains[best] else best)
         for x in series:
             phases = np.arange(len(x)) % seasons[-1]
             x -= (np.bincount(phases, x) / np.bincount(phases))[phases]
@@ -70,13 +73,15 @@ def _standardised(values: Array) -> Array:
     present = values[np.isfinite(values)]
     if not len(present) or not present.std():
         return np.zeros(len(values))
-    return np.nan_to_num((values - present.mean()) / present.std())
+    scores: Array = np.nan_to_num((values - present.mean()) / present.std())
+    return scores
 
 
 def _whitened(x: Array) -> Array:
     """Less what the row before explains."""
-    rest: Array = x[1:] - (x[1:] @ x[:-1]) / max(x[:-1] @ x[:-1], 1e-12) * x[:-1]
-    return rest - rest.mean()
+    rest: Array = x[1:] - (x[1:] @ x[:-1]) / (x[:-1] @ x[:-1] + 1e-12) * x[:-1]
+    rest -= rest.mean()
+    return rest
 
 
 def first_changes(columns: Array, times: Array) -> Array:
@@ -101,6 +106,6 @@ def best_columns(
             y = _whitened(_standardised(labels[rows]))
             for i, j in enumerate(candidates):
                 x = _whitened(_standardised(columns[rows, j]))
-                scores[i] += len(x) * (x @ y) ** 2 / max((x @ x) * (y @ y), 1e-12)
+                scores[i] += len(x) * (x @ y) ** 2 / ((x @ x) * (y @ y) + 1e-12)
         candidates = np.sort(candidates[np.argsort(-scores, kind="stable")[:limit]])
     return tuple(candidates.tolist())

@@ -30,7 +30,8 @@ def _drop_outliers(values: Array, starts: Indices) -> None:
             value = values[row]
             outside = max(low - value, value - high)
             span = max(high - low, 0.1 * abs(high)) if count else 0.0
-            if not abs(value) < LARGEST or (outside > 2 * span and _is_code(value)):
+            odd = outside > 2 * span if value < 0 else count > 0 and outside > REACH * span
+            if not abs(value) < LARGEST or (odd and _is_code(value)):
                 values[row] = math.nan
             elif count >= SETTLED and outside > REACH * span > 0 and not 0.2 < value / suspect < 5:
                 values[row], suspect = math.nan, value  # a second one like it is believed
@@ -40,9 +41,9 @@ def _drop_outliers(values: Array, starts: Indices) -> None:
 
 @inlined
 def _is_code(value: float) -> bool:
-    """Whether it is written with three or more nines and nothing else."""
+    """Whether it is written with three to ten nines and nothing else."""
     size = abs(value) + 1.0
-    return size >= 1000.0 and size == 10.0 ** np.rint(math.log10(size))
+    return 1e3 <= size <= 1e10 and size == 10.0 ** np.rint(math.log10(size))
 
 
 def carried_forward(values: Array, starts: Indices, period: int) -> Array:
@@ -56,5 +57,4 @@ def carried_forward(values: Array, starts: Indices, period: int) -> Array:
 def count_so_far(flags: Flags, firsts: Indices) -> Indices:
     """At each row, how many of its series' rows up to it are flagged."""
     counts = np.cumsum(flags)
-    so_far: Indices = counts - counts[firsts] + flags[firsts]
-    return so_far
+    return np.asarray(counts - counts[firsts] + flags[firsts], int)

@@ -1,8 +1,8 @@
 """Each series as a curved function of what is known in advance: its columns and the calendar.
 
-The dictionary has hinges of each column, its faded means, its products with the season's first
-waves, and the season's waves on each day of the week. A ridge regression on it runs along the rows
-with a short memory and with a long one. What it leaves unexplained is passed on too.
+The dictionary has the season's waves, a trend, and for each column its hinges, its faded means and
+its products with the first waves. Ridge regressions on it run along the rows: one with a short
+memory, and two with a long one, of the labels and of their logarithms.
 """
 
 from __future__ import annotations
@@ -14,12 +14,14 @@ import numpy as np
 from sparsestream.core.arrays import Array, Indices
 from sparsestream.core.kernel import kernel
 from sparsestream.engine.paths.cases import Cases, Schedule
+from sparsestream.engine.paths.cleaning import count_so_far
 from sparsestream.engine.paths.history import History, squashed, zero_filled
 from sparsestream.engine.paths.running import Ridge, Singles, running_ridge
 
 KNOTS = (-1.2, -0.5, 0.1, 0.7, 1.4)  # in deviations from a column's mean
 MOST_WAVES = 8
 MOST_CURVED = 6  # with more known columns than this, each enters only linearly
+MOST_GROWTH = 6.0  # of a logarithm over its mean
 FREE = 1e3  # a feature as large as this is next to unpenalised
 
 
@@ -29,62 +31,109 @@ class Curve(NamedTuple):
     latest: Array  # (cases, 2) the residual at the origin, and its mean over the last season
 
 
+class _Kind(NamedTuple):
+    half_life: float  # in seasons
+    knee: float  # labels are squashed beyond so many mean deviations from their mean
+    penalty: float  # in rows
+    trending: bool
+    logged: bool
+
+
+LOCAL = _Kind(half_life=7, knee=2, penalty=8, trending=False, logged=False)
+LASTING = _Kind(half_life=60, knee=20, penalty=0.3, trending=True, logged=False)
+
+
 def fit_curves(history: History, cases: Cases) -> list[Curve]:
-    if not history.known and not history.pool.is_dense:
-        return []
-    span = history.pool.span
-    return [
-        _fit(history, cases, 7.0 * span, 2.0),
-        _fit(history, cases, 60.0 * span, 6.0),
-    ]
-
-
-def _dictionary(history: History, half_life: float) -> Singles:
     pool = history.pool
+    kinds = [LOCAL] if history.known or pool.is_dense else []
+    if not history.events:
+        kinds += [LASTING, LASTING._replace(logged=True)]
+    elif history.known:
+        kinds.append(LASTING._replace(trending=False))
+    return [_fit(history, cases, kind) for kind in kinds]
+
+
+def _dictionary(history: History, kind: _Kind) -> Singles:
+    pool, half_life = history.pool, kind.half_life * history.pool.span
     angles = 2 * np.pi * np.arange(pool.season) / pool.season
     orders = range(1, min(pool.season // 2, MOST_WAVES) + 1)
     waves = [
         wave(k * angles)[pool.ticks % pool.season] for k in orders for wave in (np.sin, np.cos)
     ]
     columns = [np.full(len(pool.ticks), FREE), *waves]
+    if kind.trending:
+        columns.append((np.arange(len(pool.ticks)) - pool.firsts) / pool.span)
     if pool.is_dense:
-        day = pool.ticks % pool.seasons[-1] * 7 // pool.seasons[-1]
+        day = pool.day_of_week
         columns += [(day == k) * x for k in range(7) for x in (1.0, waves[0] / 2, waves[1] / 2)]
+    hinge = (kind.penalty / LOCAL.penalty) ** 0.2  # curvature is doubted more than a line
     for column in history.known:
         z = history.scores(column, 8 * half_life)
-        columns += [2 * z, history.faded(z, 2)]
+        line = 3 * _on_fixed_scale(history, column) if kind.trending else 2 * z
+        columns += [line, hinge * history.faded(z, 2)]
         if len(history.known) <= MOST_CURVED:
-            columns += [np.maximum(np.sign(knot) * (z - knot), 0) for knot in KNOTS]
-            columns += [history.faded(z, 12), *(z * wave / 2 for wave in waves[:4])]
+            columns += [np.maximum(np.sign(knot) * (z - knot), 0) * hinge for knot in KNOTS]
+            columns += [hinge * history.faded(z, 12), *(z * wave / 2 * hinge for wave in waves[:4])]
     return np.array(columns, np.float32).T.copy()
 
 
-def _fit(history: History, cases: Cases, half_life: float, knee: float) -> Curve:
-    pool, X = history.pool, _dictionary(history, half_life)
-    mean = history.faded(history.values, half_life)
-    size = history.faded(np.abs(history.values - mean), 3 * half_life) + 1e-100
-    y = pool.labels if history.events else mean + size * squashed((pool.labels - mean) / size, knee)
-    start = history.faded(pool.labels, np.inf)  # a large level must not feel the penalty
-    y = y - (offsets := zero_filled(start[pool.firsts]))
+def _first_value(history: History, values: Array) -> Array:
+    """At each row, its series' first value, if there has been one."""
+    present = np.isfinite(values)
+    earliest = present & (count_so_far(present, history.pool.firsts) == 1)
+    return history.faded(np.where(earliest, values, np.nan), 0)
+
+
+def _on_fixed_scale(history: History, column: Array) -> Array:
+    """Less its first value, over its first change. Unlike a score's, this scale never moves."""
+    moves = column - _first_value(history, column)
+    scale = _first_value(history, np.where(moves == 0, np.nan, np.abs(moves)))
+    return np.clip(zero_filled(moves / scale), -1e6, 1e6)
+
+
+def _fit(history: History, cases: Cases, kind: _Kind) -> Curve:
+    pool, X, half_life = (
+        history.pool,
+        _dictionary(history, kind),
+        kind.half_life * history.pool.span,
+    )
+    y = np.log(pool.labels) if kind.logged else pool.labels
+    mean = history.faded(y, half_life)
+    if not history.events:
+        size = history.faded(np.abs(y - mean), 3 * half_life) + 1e-100
+        y = mean + size * squashed((y - mean) / size, kind.knee)
+    offsets = _first_value(history, y)  # a large level must not feel the penalty
 
     rows, refits = np.arange(len(y)), np.zeros(len(y), bool)
     refits[cases.rows[cases.labelled]] = True
     schedule = Schedule(rows, rows + 1, rows, pool.firsts, pool.ticks, refits)
-    ridge = Ridge(penalty=8.0, half_life=half_life, bend=np.inf, growth=0.02)
+    ridge = Ridge(penalty=kind.penalty, half_life=half_life, bend=np.inf, growth=0.02)
     weights = np.zeros((len(cases.rows), X.shape[1]))
-    running_ridge(X[:, None], y[:, None], schedule, ridge, cases.rows, weights)
+    running_ridge(X[:, None], (y - offsets)[:, None], schedule, ridge, cases.rows, weights)
 
-    def fitted(distances: Indices) -> Array:
-        at = np.maximum(cases.rows[:, None] + distances, cases.firsts[:, None])
-        values = np.empty(at.shape)
-        _evaluate(X, at, weights, values)
-        return values
+    at = curve_rows(history, cases)
+    fitted = np.empty(at.shape)
+    _evaluate(X, at, weights, fitted)
+    fitted += cases.now(offsets)
+    if kind.logged:
+        y, fitted = np.exp(y), np.exp(np.minimum(fitted, cases.now(mean) + MOST_GROWTH))
+        fitted[count_so_far(pool.labels <= 0, pool.firsts)[cases.rows] > 0] = np.nan
+    return curve_of(history, cases, y, fitted)
 
-    lags = np.arange(pool.season)
-    residuals = zero_filled(cases.back(y, lags) - fitted(-lags))
+
+def curve_rows(history: History, cases: Cases) -> Indices:
+    """(cases, season + steps) the last season's rows, latest first, and then the path's."""
+    distances = np.append(-np.arange(history.pool.season), cases.steps)
+    rows: Indices = np.maximum(cases.rows[:, None] + distances, cases.firsts[:, None])
+    return rows
+
+
+def curve_of(history: History, cases: Cases, y: Array, fitted: Array) -> Curve:
+    """From each case's fit to ``y`` at its `curve_rows`."""
+    season = history.pool.season
+    residuals = zero_filled(cases.back(y, np.arange(season)) - fitted[:, :season])
     latest = np.column_stack([residuals[:, 0], residuals.mean(axis=1)])
-    paths = fitted(cases.steps) + offsets[cases.rows, None]
-    return Curve(paths, residuals[:, -cases.steps % pool.season], latest)
+    return Curve(fitted[:, season:], residuals[:, -cases.steps % season], latest)
 
 
 @kernel

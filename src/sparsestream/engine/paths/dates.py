@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from sparsestream.core.arrays import Array, Indices
-from sparsestream.engine.paths.history import History
+from sparsestream.engine.paths.cleaning import count_so_far
+from sparsestream.engine.paths.history import History, zero_filled
 from sparsestream.engine.paths.running import faded_mean
 
 DAY = 86_400
+SURE = 20.0  # the squared score at which half of an effect is taken for granted
 FURTHEST_DAYS = 300  # further ahead, last year's date and its neighbours may not be known yet
 
 
-def date_effects(history: History, last_step: int) -> list[Array]:
-    """For each row, the usual departure of its date, and of its weekday's place in its month.
+class Dates(NamedTuple):
+    """By row, in units of the noise."""
 
-    Departures are in units of the noise, from the same time in the weeks around.
-    """
+    likely: list[Array]  # by date, and by the weekday's place from the month's start and its end
+    sure: Array  # the one that has been seen again and again, if any
+
+
+def date_effects(history: History, last_step: int) -> Dates:
+    """Each row's usual departure from the same time in the weeks around it."""
     pool = history.pool
-    if (
-        not pool.seconds
-        or pool.seconds > 1.5 * DAY
-        or last_step * pool.seconds > FURTHEST_DAYS * DAY
-    ):
-        return []
-    week, rows = round(7 * DAY / pool.seconds), np.arange(len(pool.labels))
+    step = (pool.seconds or np.inf) / DAY
+    if history.events or step > 1.5 or last_step * step > FURTHEST_DAYS:
+        return Dates([], np.zeros(len(pool.labels)))
+    week, rows = round(7 / step), np.arange(len(pool.labels))
     firsts, stops = pool.firsts, np.repeat(pool.starts[1:], np.diff(pool.starts))
     around = [history.values[np.clip(rows + k * week, firsts, stops - 1)] for k in (-2, -1, 1, 2)]
     usual = (sum(around) - np.min(around, axis=0) - np.max(around, axis=0)) / 2
@@ -40,10 +45,15 @@ def date_effects(history: History, last_step: int) -> list[Array]:
     slot = firsts * DAY + seconds % DAY
     keys = [day, 7 * (day // 7) + weekday, 7 * (left // 7) + weekday]
     year = months.astype(int) // 12
-    return [_earlier_years(departures, slot * 1024 + month * 64 + key, year) for key in keys]
+    found = [_earlier_years(departures, slot * 1024 + month * 64 + key, year) for key in keys]
+    means, evidence, counts = np.swapaxes(found, 0, 1)
+    best = np.argmax(evidence * (counts > 1), axis=0), rows
+    sure = means[best] * (counts[best] > 1) / (1 + (SURE / evidence[best]) ** 2)
+    return Dates(list(means * evidence / (evidence + 2)), sure)
 
 
 def _earlier_years(departures: Array, keys: Indices, years: Indices) -> Array:
+    """(3, rows) the mean of earlier departures with the same key, its squared score, and count."""
     order = np.argsort(keys, kind="stable")
     new = np.append(True, np.diff(keys[order]) != 0)
     starts = np.append(np.flatnonzero(new), len(keys))
@@ -51,8 +61,8 @@ def _earlier_years(departures: Array, keys: Indices, years: Indices) -> Array:
         new | (np.diff(years[order], prepend=0) == 0), np.nan, np.roll(departures[order], 1)
     )
     mean, square = (faded_mean(x, starts, 6) for x in (before, before**2))
-    count = np.minimum(np.arange(len(keys)) - np.repeat(starts[:-1], np.diff(starts)), 12)
-    doubt = (square - mean**2 + 2) / np.maximum(count, 1)
-    effects = np.empty(len(keys))
-    effects[order] = np.nan_to_num(mean**3 / (mean**2 + 2 * doubt))
-    return effects
+    seen = count_so_far(np.isfinite(before), np.repeat(starts[:-1], np.diff(starts)))
+    count = np.minimum(seen, 12)
+    found = np.empty((3, len(keys)))
+    found[:, order] = mean, count * mean**2 / (square - mean**2 + 2), count
+    return zero_filled(found)

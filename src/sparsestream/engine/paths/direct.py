@@ -20,6 +20,7 @@ from sparsestream.engine.paths.lasso import FEWEST_CASES, Lessons, running_lasso
 
 SAMPLED_STEPS = 24  # features that follow the path do so at this many steps
 KNOWN_CELLS = 72  # the known columns share this many of those
+PAST_CELLS = 36  # the past columns share this many lags
 MOST_LAGS = 72
 MOST_STEPS = 1024  # beyond this, a history holds too few whole paths to learn from
 
@@ -37,7 +38,11 @@ DENSE_SCALINGS = (
     Scaling(window=7, steadiness=0.7, known_window=4, knee=1.5, half_life=300),
     Scaling(window=28, steadiness=0.9, known_window=2, knee=0.4, half_life=600),
 )
-OTHER_SCALINGS = (Scaling(window=2, steadiness=0.5, known_window=0.33, knee=0.7, half_life=1000),)
+OTHER_SCALINGS = (
+    Scaling(window=2, steadiness=0.5, known_window=0.33, knee=0.7, half_life=1000),
+    # Nearly linear, for past columns, which no other source reads.
+    Scaling(window=10, steadiness=0.9, known_window=4, knee=4, half_life=1000),
+)
 
 
 def direct_forecasts(
@@ -47,7 +52,8 @@ def direct_forecasts(
     if history.events or len(cases.steps) > MOST_STEPS:
         return []
     lessons, forecasts = _lessons(history, cases), []
-    for scaling in DENSE_SCALINGS if history.pool.is_dense else OTHER_SCALINGS:
+    others = OTHER_SCALINGS[: 1 + bool(history.past)]
+    for scaling in DENSE_SCALINGS if history.pool.is_dense else others:
         if len(lessons.cases) < FEWEST_CASES:
             forecasts.append(base)
             continue
@@ -75,7 +81,7 @@ def _lessons(history: History, cases: Cases) -> Lessons:
 
 
 def _evenly(values: Indices, count: int) -> Indices:
-    return values[np.unique(np.linspace(0, len(values) - 1, max(count, 1)).astype(int))]
+    return np.take(values, np.unique(np.linspace(0, len(values) - 1, max(count, 1)).astype(int)))
 
 
 class _Frame:
@@ -104,7 +110,7 @@ class _Frame:
     def outward(self, values: Array, base: Array) -> Array:
         reach = 2 * (self.reach + np.abs(base - self.centre))
         departures = np.clip(self.spread * unsquashed(values, self.scaling.knee), -reach, reach)
-        return self.centre + departures
+        return np.asarray(self.centre + departures)
 
 
 def _features(frame: _Frame, base: Array, curves: list[Curve]) -> Iterator[Array]:
@@ -147,7 +153,9 @@ def _column_features(frame: _Frame, steps: Indices) -> Iterator[Array]:
         cells = [cases.back(x, lags), cases.back(history.faded(x, 4, season), -steps % season)]
         yield np.clip((np.hstack(cells) - mean) / size, -6, 6)
         yield np.minimum(np.abs(cases.back(x, -steps[::2]) - mean) / size, 3)
+    recent = np.arange(min(PAST_CELLS // max(len(history.past), 1), 12))
     for x in history.past:
         means = [cases.now(history.faded(x, life)) for life in (0, 1, window / 14, window / 3)]
         size = cases.now(history.deviation(x, window / 3))
         yield np.clip(np.diff(np.hstack(means)) / size, -6, 6)
+        yield np.clip((cases.back(x, recent) - means[-1]) / size, -6, 6)

@@ -8,11 +8,11 @@ import numpy as np
 
 from sparsestream.core.arrays import Array
 from sparsestream.engine.paths.cases import Pool
-from sparsestream.engine.paths.cleaning import carried_forward, without_outliers
+from sparsestream.engine.paths.cleaning import carried_forward, count_so_far, without_outliers
 from sparsestream.engine.paths.running import faded_mean
 
 EVENT_NOISE = 0.3  # the unit of errors in chances
-FIRST_NOISE = 0.2  # as a share of the labels' size, until there has been an error
+FIRST_NOISE = 0.2  # as a share of the labels' size; it halves with each label until one errs
 NO_KNEE = 1e3  # squashing with this knee changes next to nothing
 
 
@@ -51,7 +51,12 @@ def make_history(pool: Pool, expected: Array, events: bool) -> History:
     surprises, span = pool.labels - expected, max(pool.season, 6)
     size = faded_mean(np.abs(pool.labels), pool.starts, 24)
     recent, lasting = (faded_mean(np.abs(surprises), pool.starts, k * span) for k in (2.0, 20))
-    noise = np.where(np.isnan(recent), FIRST_NOISE * size, 0.8 * recent + 0.2 * lasting)
+    guess = (
+        FIRST_NOISE
+        * size
+        * 0.5 ** np.maximum(count_so_far(np.isfinite(pool.labels), pool.firsts) - 1, 0)
+    )
+    noise = np.where(lasting > 0, 0.8 * recent + 0.2 * lasting, guess)
     noise = np.full(len(noise), EVENT_NOISE) if events else noise + 1e-9 * size + 1e-100
     known = cleaned(pool.known)
     absent = sum(map(np.isnan, known), np.zeros(len(noise))) / max(len(known), 1)

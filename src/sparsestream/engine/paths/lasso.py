@@ -16,6 +16,7 @@ from sparsestream.core.kernel import kernel
 from sparsestream.core.operators import add_scaled, fill
 
 FEWEST_CASES = 20
+STRENGTH = 0.22  # of the penalty, over the norm of the residuals
 SMALL_WEIGHT = 0.015  # below this the penalty is a ridge's
 ITERATIONS = 8
 
@@ -61,7 +62,7 @@ def _gap(count: int) -> int:
 def _refit(gram: Array, cross: Array, squares: Array, weights: Array, overlap: float) -> Array:
     fitted, n = gram @ weights, gram[0, 0]
     residual_squares = np.maximum(squares - (weights * (2 * cross - fitted)).sum(axis=0), 1e-9 * n)
-    strength = 0.22 * np.sqrt(residual_squares * overlap) * (1 + 0.5 * len(weights) / n)
+    strength = STRENGTH * np.sqrt(residual_squares * overlap) * (1 + 0.5 * len(weights) / n)
     penalties = strength / (np.abs(weights) + SMALL_WEIGHT)
     penalties[0] = 1e-3
     scaling = 1 / (0.2 * gram.diagonal()[:, None] + penalties)

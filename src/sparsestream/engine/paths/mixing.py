@@ -9,15 +9,24 @@ import numpy as np
 
 from sparsestream.core.arrays import Array
 from sparsestream.engine.paths.aligned import Aligned, Cells
-from sparsestream.engine.paths.cases import Band, Cases
+from sparsestream.engine.paths.borrowing import borrowed_season
+from sparsestream.engine.paths.cases import Band, Cases, Schedule
 from sparsestream.engine.paths.curves import fit_curves
+from sparsestream.engine.paths.dates import date_effects
 from sparsestream.engine.paths.direct import direct_forecasts
-from sparsestream.engine.paths.history import History
+from sparsestream.engine.paths.grown import grown_curves
+from sparsestream.engine.paths.history import History, zero_filled
 from sparsestream.engine.paths.running import settled_sums
 from sparsestream.engine.paths.smoothers import Smoothed
 
 LARGEST_ERROR = 20.0  # in units; one larger counts as this
 GROWTH = 0.35  # until errors say otherwise, they grow as this power of the step
+MEMORY = 60  # the half-life of losses, in seasons
+HEAT = 0.5  # a weight is a power of the loss, and each independent error adds this to the power
+MOST_HEAT = 14.0
+FROM_BAND = 4.0  # independent errors that a band takes over from the one before
+FROM_POOL = 60.0  # and that a series takes from its pool
+PRIORS = {"smoothers": 2.0, "curves": 0.3}  # a regression has to earn its weight
 
 
 class Mix(NamedTuple):
@@ -33,53 +42,73 @@ class Mix(NamedTuple):
 def mix_bands(
     history: History, cases: Cases, bands: list[Band], smoothed: Smoothed
 ) -> Iterator[Mix]:
-    curves = fit_curves(history, cases)
+    curves = fit_curves(history, cases) + grown_curves(history, cases)
     direct = direct_forecasts(history, cases, smoothed.paths, curves)
-    aligned = Aligned(history, cases, curves)
+    dates = date_effects(history, int(cases.steps[-1]))
+    aligned = Aligned(history, cases, curves, dates.likely)
+    feasts = zero_filled(cases.ahead(dates.sure) * cases.now(history.noise))
+    bases = smoothed.paths + feasts
+    if history.pool.crowd > 1 and history.pool.seasons and not history.events:
+        bases += borrowed_season(history, cases, smoothed)
+    if history.known:  # the regressions may have learnt a feast from a column already
+        feasts[:] = 0
     names = [
         "smoothers",
         *["lags"] * len(direct),
-        *["curves"] * len(curves[1:]),
+        *["curves"] * len(curves),
         "shared correction",
         "own correction",
     ]
+    priors = np.array([PRIORS.get(name, 1) for name in names])
+    span = max(history.pool.span, cases.stride)
+    sizes, losses = (_Record(*np.full((2, 1, 1), worth)) for worth in (FROM_BAND, 0.0))
     for band in bands:
         part, y = np.s_[:, band.columns], cases.ahead(history.pool.labels, band.columns)
-        base = smoothed.paths[part]
-        unit = _unit(history, cases, band, np.abs(y - base))
-        cells = Cells(base, smoothed.trends[part], unit, [paths[part] for paths in direct])
-        curved = [curve.paths[part] for curve in curves[1:]]
+        base = bases[part]
+        unit = cases.now(history.noise) * band.steps ** (0 if history.events else GROWTH)
+        if not history.events:
+            errors = np.minimum(np.abs(y - base) / unit, LARGEST_ERROR)[..., None]
+            sizes = sizes.followed_by(_record(errors, band, band.own, MEMORY * span), FROM_BAND)
+            unit *= sizes.sums / sizes.worth
+        cells = Cells(base, smoothed.trends[part], unit, [x[part] + feasts[part] for x in direct])
+        curved = [curve.paths[part] + feasts[part] for curve in curves]
         sources = np.stack([base, *cells.direct, *curved, *aligned.forecasts(band, cells)], -1)
         sources = np.where(np.isfinite(sources), sources, base[..., None])
         errors = np.minimum(np.abs(y[..., None] - sources) / unit[..., None], LARGEST_ERROR)
-        weights = _weights(history, cases, band, errors**2 if history.events else errors)
+        errors = errors**2 if history.events else errors
+        losses = losses.followed_by(_record(errors, band, band.own, MEMORY * span), FROM_BAND)
+        record = losses
+        if history.pool.crowd > 1:
+            record = _record(errors, band, band.pooled, MEMORY * span).followed_by(
+                losses, FROM_POOL
+            )
+        weights = _weights(record, priors)
         centre = sum(sources[..., k] * weights[:, k, None] for k in range(len(names)))
         yield Mix(names, sources, weights, np.asarray(centre), unit)
 
 
-def _unit(history: History, cases: Cases, band: Band, errors: Array) -> Array:
-    unit: Array = cases.now(history.noise) * band.steps ** (0 if history.events else GROWTH)
-    if history.events:
-        return unit
-    sizes = np.minimum(errors / unit, LARGEST_ERROR)[..., None]
-    sums, count = settled_sums(sizes, band.own, 100 * max(history.pool.span, cases.stride))
-    prior = 5.0 * band.overlap
-    return unit * (sums + prior) / (count + prior)
+class _Record(NamedTuple):
+    """Each case's settled losses in one band, which also start the next band off."""
+
+    sums: Array  # (cases, k) in independent errors
+    worth: Array  # (cases, 1) their number
+
+    def followed_by(self, other: _Record, most: float) -> _Record:
+        """The other record, with at most ``most`` errors of this one."""
+        share = np.minimum(1, most / (self.worth + 1e-9))
+        return _Record(other.sums + share * self.sums, other.worth + share * self.worth)
 
 
-def _weights(history: History, cases: Cases, band: Band, losses: Array) -> Array:
-    """Each is a negative power of the source's loss, on the series and, for a start, on the pool.
+def _record(losses: Array, band: Band, schedule: Schedule, half_life: float) -> _Record:
+    return _Record(*(x / band.overlap for x in settled_sums(losses, schedule, half_life)))
+
+
+def _weights(record: _Record, priors: Array) -> Array:
+    """Each is a negative power of the source's loss.
 
     The power is bounded, so sources whose losses are within a few percent are averaged.
     """
-    memory = 60.0 * max(history.pool.span, cases.stride)
-    sums, count = settled_sums(losses, band.own, memory)
-    if history.pool.crowd > 1:
-        shared, shared_count = settled_sums(losses, band.pooled, memory)
-        borrowed = np.minimum(1, 30.0 * band.overlap / (shared_count + 1e-9))
-        sums, count = sums + borrowed * shared, count + borrowed * shared_count
-    heat = np.minimum(0.5 * count / band.overlap, 20.0)
-    weights: Array = ((sums + 1e-9) / (sums.min(axis=1, keepdims=True) + 1e-9)) ** -heat
-    weights[:, 0] *= 2.0  # a regression has to earn any departure from the smoothers
+    sums, heat = record.sums + 1e-9, np.minimum(HEAT * record.worth, MOST_HEAT)
+    weights: Array = priors * (sums / sums.min(axis=1, keepdims=True)) ** -heat
     weights /= weights.sum(axis=1, keepdims=True)
     return weights

@@ -166,7 +166,7 @@ def _designs(
     keys, inverse = np.unique(
         np.stack([pools, crowds, first_ticks, reviews]), axis=1, return_inverse=True
     )
-    each = [_Design(*key[:3], *review(key[3])) for key in keys.T.tolist()]
+    each = [_Design(a, b, c, *review(count)) for a, b, c, count in keys.T.tolist()]
     designs = list(dict.fromkeys(each))
     return designs, np.array([designs.index(design) for design in each])[inverse.ravel()]
 

@@ -56,7 +56,8 @@ def _replay(task: Task, with_parts: bool) -> Replayed:
     history, mixes = _mixes(
         pool._replace(labels=np.where(zero, np.nan, labels)), cases, bands, False
     )
-    scales, parts = Scales(history, cases), {}
+    scales = Scales(history, cases)
+    parts: dict[str, Array] = {}
     sizes, quantiles = np.empty(chances.shape), np.empty((*chances.shape, len(task.levels)))
     for band, mix in zip(bands, mixes, strict=True):
         part, scale = np.s_[:, band.columns], scales.of(band, mix)

@@ -155,8 +155,8 @@ def _run_ridge(
                 if not math.isnan(row[d]):
                     for j in range(d):
                         row[j] = features[origin, column, j]
-                    weight = ridge.bend / abs(row[d] - dot(weights, row))
-                    weight = weight if weight < 1.0 else 1.0
+                    error = abs(row[d] - dot(weights, row))
+                    weight = ridge.bend / error if error > ridge.bend else 1.0
                     for j in range(d + 1):
                         add_scaled(gram[j, : min((j | 7) + 1, d + 1)], weight * row[j], row)
             tick, done, held = schedule.ticks[case], schedule.ready[i], decay * held + waiting

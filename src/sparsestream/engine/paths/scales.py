@@ -43,8 +43,7 @@ class Scales:
         y = cases.ahead(history.pool.labels, band.columns)
         errors = np.abs(y - mix.centre) / mix.unit
         X = as_features(list(self._clues(band, mix, errors)), np.ones(y.shape), NO_KNEE)
-        penalty = 10.0 * band.overlap * history.pool.crowd**0.0
-        ridge = Ridge(penalty, 500.0 * self.span, np.inf, 0.02)
+        ridge = Ridge(10 * band.overlap, half_life=200 * self.span, bend=np.inf, growth=0.02)
         sizes = np.log(FLOOR + np.minimum(errors, 1e3))
         found = np.exp(np.clip(running_ridge(X, sizes, band.pooled, ridge), -5, 5))
         scales: Array = mix.unit * np.maximum(found - FLOOR / 2, FLOOR * found)

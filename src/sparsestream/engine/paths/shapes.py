@@ -13,6 +13,9 @@ from sparsestream.engine.paths.cases import Band
 GRID = np.linspace(-4, 4, 161)  # shapes are kept at the levels that have these normal scores
 PRIOR_SHAPE = stdtrit(4, ndtr(GRID))  # Student's t with 4 degrees has a mean size of 1
 PRIOR_ERRORS = 10  # what the prior shape is worth, in independent errors
+KEPT_SHARE = 0.25  # the latest errors make the shape: the early ones had worse scales
+FEWEST_ERRORS = 20
+LARGEST = 60.0  # an error of more scales than this counts as this
 KEPT_CELLS = 20_000
 
 
@@ -38,14 +41,17 @@ def error_shapes(errors: Array, band: Band, wanted: Indices) -> Shapes:
     settled = errors.ravel()[schedule.cells]
     ready = np.empty(len(errors), int)
     ready[schedule.cases] = np.append(0, np.cumsum(np.isfinite(settled)))[schedule.ready]
-    settled = settled[np.isfinite(settled)]
+    settled = settled[np.isfinite(settled)].clip(-LARGEST, LARGEST)
     # Shapes are made afresh when the errors have grown by about 1%.
     grain = 2 ** np.maximum(np.log2(np.clip(ready[wanted], 1, KEPT_CELLS)).astype(int) - 6, 0)
     counts, chosen = np.unique(ready[wanted] // grain * grain, return_inverse=True)
     quantiles, means = np.tile(PRIOR_SHAPE, (len(counts), 1)), np.zeros(len(counts))
     for i, count in enumerate(counts):
         if count:
-            sample = np.sort(settled[max(count - KEPT_CELLS, 0) : count])
+            kept = min(
+                count, KEPT_CELLS, int(max(KEPT_SHARE * count, FEWEST_ERRORS * band.overlap))
+            )
+            sample = np.sort(settled[count - kept : count])
             worth = len(sample) / band.overlap
             places = ndtr(GRID) * (len(sample) + 1) - 1
             found = np.interp(places, np.arange(len(sample)), sample)
@@ -53,8 +59,9 @@ def error_shapes(errors: Array, band: Band, wanted: Indices) -> Shapes:
             edge = stdtrit(4, 1 - 1 / (len(sample) + 1))
             found += PRIOR_SHAPE - np.clip(PRIOR_SHAPE, -edge, edge)
             middle = found[len(GRID) // 2]
-            # The sources keep the median: a bias that they have not learnt seldom lasts.
-            trust = worth / (worth + 10.0)
-            quantiles[i] += trust * (found - middle - PRIOR_SHAPE)
-            means[i] = trust * (np.clip(sample, -50, 50).mean() - middle)
+            # The median moves only as far as skew explains: other biases seldom last.
+            skew, trust = sample.mean() - middle, worth / (worth + PRIOR_ERRORS)
+            shift = np.clip(middle, min(-skew, 0), max(-skew, 0))
+            quantiles[i] += trust * (found - middle + shift - PRIOR_SHAPE)
+            means[i] = trust * (shift + skew)
     return Shapes(quantiles, means, chosen)

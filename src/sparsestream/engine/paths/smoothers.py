@@ -23,15 +23,18 @@ WIDTH = len(HALF_LIVES)
 DRIFT_LEVEL = 3  # the level whose change since the start is the drift
 TRENDS = 4
 FLAT, DRIFT, QUICK, SLOW = range(TRENDS)  # the last two are faded means of the level's changes
-DRIFT_SHARE = 0.7
+SLOPE_LIVES = (np.inf, np.inf, 4.0, 24.0)
+DAMPINGS = (0.0, 1.0, 0.88, 0.97)
+DRIFT_SHARE = 0.7  # of the mean change since the start
 NEAR_WEIGHT = 0.7  # of errors one step ahead; those h steps ahead have h ** -0.3
-MOST_HEAT = 60.0
+HEAT, MOST_HEAT = 0.7, 60.0
 
 
 class Smoothed(NamedTuple):
     paths: Array  # (cases, steps)
     trends: Array  # (cases, steps) the part of the paths that is trend
     expected: Array  # (rows,) the leading smoother's forecast from the row before
+    profile: Array  # (rows,) the first season's slow profile, in logarithms
 
 
 class _Settings(NamedTuple):
@@ -68,25 +71,34 @@ def smooth(pool: Pool, cases: Cases, squared: bool) -> Smoothed:
     count, far = len(views.periods), max(1, last // 3)
     lanes = count * WIDTH
     state = _State(
-        np.tile(0.5 ** (1 / np.array(HALF_LIVES)), count),
-        *np.zeros((5, lanes)),
-        *np.zeros((2, TRENDS, lanes)),
-        np.zeros((far + 1, TRENDS * lanes)),
-        *np.zeros((2, TRENDS * lanes)),
-        np.zeros(count),
-        np.zeros((2, TRENDS)),
+        decays=np.tile(0.5 ** (1 / np.array(HALF_LIVES)), count),
+        masses=np.zeros(lanes),
+        ages=np.zeros(lanes),
+        means=np.zeros(lanes),
+        changes=np.zeros(lanes),
+        openings=np.zeros(lanes),
+        levels=np.zeros((TRENDS, lanes)),
+        slopes=np.zeros((TRENDS, lanes)),
+        waiting=np.zeros((far + 1, TRENDS * lanes)),
+        losses=np.zeros(TRENDS * lanes),
+        weights=np.zeros(TRENDS * lanes),
+        shares=np.zeros(count),
+        mixed=np.zeros((2, TRENDS)),
     )
     settings = _Settings(
         far=far,
         memory=max(100.0, 10.0 * last),
-        heat=0.7 / max(1, last / 18),
+        heat=HEAT / max(1, last / 18),
         warm_up=pool.season,
         squared=squared,
-        slope_decays=0.5 ** (1 / np.array([1, 1, 4.0, 24.0])),
-        dampings=np.array([0, 1, 0.88, 0.97]),
+        slope_decays=0.5 ** (1 / np.array(SLOPE_LIVES)),
+        dampings=np.array(DAMPINGS),
     )
     shape = len(cases.rows), len(cases.steps)
-    smoothed = Smoothed(np.full(shape, np.nan), np.zeros(shape), np.full(len(pool.labels), np.nan))
+    profile = views.profiles[min(count // 2 + 2, count - 1), 0].copy()
+    smoothed = Smoothed(
+        np.full(shape, np.nan), np.zeros(shape), np.full(len(profile), np.nan), profile
+    )
     _run(pool.labels, pool.starts, views, cases.rows, cases.steps, settings, state, smoothed)
     return smoothed
 
@@ -125,9 +137,9 @@ def _run(
                     _copy_twins(views, state, age)
                 count += 1
                 born = row if count == 1 else born
-                opened += (row - opened) / count if count <= 3 else 0.0
+                opened += (age - opened) / count if count <= 3 else 0.0
                 low, high = min(low, label), max(high, label)
-                _learn(views, settings, state, row, count, row - latest, row - opened)
+                _learn(views, settings, state, row, count, row - latest, age - opened)
                 latest, leader = row, _leader(views, state, age, low > 0.0)
             asked = case < origins.size and origins[case] == row
             case += asked
