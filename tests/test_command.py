@@ -83,6 +83,7 @@ def test_the_demo_beats_the_mean(command):
     summary = json.loads(command("demo --json").out)
     assert (summary["rows"], summary["features"]) == (442, 64)
     assert summary["skill_vs_running_mean"] > 0.35
+    assert [line["step"] for line in summary["forecasts"]] == list(range(1, 13))
 
 
 def test_reproduce_lists_the_experiments(command):

@@ -92,3 +92,9 @@ def test_a_bad_option_of_time_is_named(options, message):
     table = pd.DataFrame({"t": pd.date_range("2024-03-31", periods=9, freq="h"), "y": 1.0})
     with pytest.raises(ss.InputError, match=message):
         ss.backtest(table, "y", time="t", lags=1, **options)
+
+
+def test_a_markets_sessions_count_rows_but_one_outage_does_not():
+    minutes = pd.date_range("2024-01-01", periods=20_000, freq="min")
+    assert str(read(minutes[(minutes.hour >= 9) & (minutes.hour < 16)])[1]) == "1 row"
+    assert str(read(minutes.delete(range(100, 11_000)))[1]) == "1 minute"

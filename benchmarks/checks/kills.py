@@ -39,8 +39,8 @@ def run(folder, old, seconds):
 
 
 def outcome(state):
-    (track,) = ss.load(state).series[""].tracks
-    return track.totals, track.model.coef_.tolist()
+    job = ss.load(state)
+    return job.summary, job.model.coef_.tolist()
 
 
 def main():
@@ -53,11 +53,14 @@ def main():
         table[500:].write_csv(folder / "new.csv")
         old = state.read_bytes()
         duration = run(folder, old, None)
-        new = state.read_bytes()
+        new = outcome(state)
+        state.write_bytes(old)
+        before = outcome(state)
         for _ in range(200):
             run(folder, old, random.uniform(0, 1.2 * duration))
-            found[{old: "old state", new: "new state"}.get(state.read_bytes(), "DAMAGED")] += 1
-            found["were writing"] += any(folder.glob(".job.state.*.tmp"))
+            found["were writing"] += (folder / "job.state-journal").exists()
+            left = outcome(state)
+            found["old state" if left == before else "new state" if left == new else "DAMAGED"] += 1
             ss.update(folder / "new.csv", state)
-            found["reruns right"] += outcome(state) == outcome(folder / "warm-up.state")
+            found["reruns right"] += outcome(state) == new
     print(dict(found))

@@ -15,9 +15,12 @@ import streams
 from harness import Case, command, whole
 
 import sparsestream as ss
-from sparsestream.jobs import roles
+from sparsestream.engine.forecaster import Forecaster
+from sparsestream.jobs.feeding import Feeding
+from sparsestream.jobs.job import Job
+from sparsestream.jobs.opening import open_first
 from sparsestream.jobs.options import Options
-from sparsestream.tables.features import Features
+from sparsestream.timeline.cursor import Cursor
 
 
 def table(n_rows, n_features):
@@ -27,11 +30,13 @@ def table(n_rows, n_features):
 
 def read_features(path):
     """All that a backtest does before the learner gets its rows."""
-    options = Options(target=("y",))
-    opened = roles.open_table(path, options)
-    schema = roles.make_schema(opened, options)
-    schema.admit(opened.columns)
-    return Features().code(*schema.convert(opened.collect(), keyed=False), patience=0).X
+    opened, options = open_first(path, Options(target=("y",)))
+    job = Job.start(opened, options, {})
+    (chunk,) = Feeding(job, opened, force=False).chunks(streamed=False)
+    _, plan, (model,) = job.setting()
+    fresh, placed = Forecaster.start(model, job.spec), Cursor().place(chunk.rows, job.schema)
+    window = fresh.window.extended(placed.steps, fresh.columns.values(placed, plan, False))
+    return fresh.dictionary.dense(window, 1, plan, fresh.columns)[0]
 
 
 def cold_demo():

@@ -56,20 +56,24 @@ class Running:
 
 @app.command(sort_key=0)
 def demo(*, report: Path | None = None, json: bool = False) -> None:
-    """Backtest scikit-learn's diabetes data, with all products of its columns.
+    """Backtest scikit-learn's diabetes data, and forecast a made-up shop's next year.
 
     Parameters
     ----------
     report
-        Also write an HTML page here.
+        Also write the backtest's HTML page here.
     json
         Print one JSON object in place of tables.
     """
     from sparsestream.cli import printing
-    from sparsestream.experiments.demo import STORY, TARGET, diabetes
+    from sparsestream.experiments import demo as tables
+    from sparsestream.jobs.backtest import backtest
+    from sparsestream.jobs.forecast import forecast
 
-    printing.note(STORY)
-    _backtest(diabetes(), {"target": TARGET}, report, json)
+    with printing.working():
+        tested = backtest(tables.diabetes(), tables.TARGET, report=report)
+        ahead = forecast(tables.sales(), **tables.SALES_OPTIONS)
+    printing.demo(tested, ahead, json)
 
 
 @app.command(sort_key=1)
@@ -122,8 +126,14 @@ def backtest(
     report
         Write a self-contained HTML page here.
     """
+    from sparsestream.cli import printing
+    from sparsestream.jobs.backtest import backtest
+
     options = _merged(columns, forecasting, timing, scoring, running, reading)
-    _backtest(file, options, report, options.pop("json", False))
+    as_json = options.pop("json", False)
+    with printing.working() as progress:
+        result = backtest(file, report=report, keep_rows=False, progress=progress, **options)
+    printing.backtest(result, as_json)
 
 
 @app.command(sort_key=3)
@@ -289,15 +299,6 @@ def reproduce(name: str | None = None, /, *, folder: Path = Path()) -> None:
     for title, frame in tables.items():
         printing.table(frame, title)
     printing.note(f"Saved the plot as {plot}.")
-
-
-def _backtest(table: object, options: dict[str, Any], report: Path | None, as_json: bool) -> None:
-    from sparsestream.cli import printing
-    from sparsestream.jobs.backtest import backtest
-
-    with printing.working() as progress:
-        result = backtest(table, report=report, keep_rows=False, progress=progress, **options)
-    printing.backtest(result, as_json)
 
 
 def _merged(*groups: object) -> dict[str, Any]:

@@ -111,6 +111,18 @@ def forecast(result: Forecast, as_json: bool) -> None:
         _forecasts(result.forecasts)
 
 
+def demo(tested: Backtest, ahead: Forecast, as_json: bool) -> None:
+    from sparsestream.experiments.demo import SALES_STORY, STORY
+
+    if as_json:
+        _json(tested.to_dict() | {"forecasts": plain_rows(ahead.forecasts)})
+        return
+    note(STORY)
+    backtest(tested, as_json)
+    note(f"\n{SALES_STORY}")
+    forecast(ahead, as_json)
+
+
 def history(issued: pl.DataFrame, as_json: bool) -> None:
     if as_json:
         _json({"forecasts": plain_rows(issued)})

@@ -8,6 +8,7 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 from joblib import Parallel, cpu_count, delayed, parallel_config
@@ -20,6 +21,7 @@ Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
 _MOST_JOBS = 1024
+_n_cores = cache(cpu_count)
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Workers:
     @contextmanager
     def threads(self) -> Iterator[Callable[[Callable[[Any], Result], Iterable[Any]], list[Result]]]:
         """Yield a `map` over threads. Kernels and BLAS release the GIL."""
-        n_threads = cpu_count() if self.jobs in (None, -1) else self.jobs
+        n_threads = _n_cores() if self.jobs in (None, -1) else self.jobs
         with ThreadPoolExecutor(n_threads) as executor:
 
             def each(job: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:

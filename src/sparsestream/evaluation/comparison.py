@@ -63,6 +63,8 @@ class LossDifferences:
             other = scored.filter(model=model).select(*key, pl.col("prediction").alias(str(model)))
             lines = lines.join(other, key, "left", maintain_order="left")
             rivals[str(model)] = pl.col(str(model))
+        earlier = [] if self.sums is None else [self.sums["period"]]
+        self._widen(pl.concat([lines["when"], *earlier]).unique().to_numpy())
         sums = lines.group_by("series", period=self._period("when"), maintain_order=True).agg(
             times=pl.col("when").n_unique(),
             **{
@@ -71,12 +73,6 @@ class LossDifferences:
             },
         )
         sums = sums if self.sums is None else pl.concat([self.sums, sums], how="diagonal")
-        periods = sums["period"].unique().to_numpy()
-        if len(periods) > MOST_PERIODS and not self.width:
-            self.width = 2.0 ** math.floor(math.log2(np.diff(np.sort(periods)).min()))
-        while len(periods) > MOST_PERIODS:
-            self.width *= 2
-            periods = np.unique(periods // self.width * self.width)
         merged = sums.group_by("series", self._period("period"), maintain_order=True)
         self.sums = merged.sum()
 
@@ -91,6 +87,15 @@ class LossDifferences:
             int(column.name): diebold_mariano(column.to_numpy(), overlap)
             for column in summed.sort("period").select(rivals)
         }
+
+    def _widen(self, times: Array) -> None:
+        periods = np.unique(np.floor(times / self.width) * self.width if self.width else times)
+        if len(periods) > MOST_PERIODS and not self.width:
+            self.width = 2.0 ** math.floor(math.log2(np.diff(periods).min()))
+        while len(periods) > MOST_PERIODS:
+            self.width *= 2
+            periods = np.floor(periods / self.width) * self.width
+            periods = periods[np.diff(periods, prepend=-np.inf) > 0]
 
     def _period(self, column: str) -> pl.Expr:
         return (pl.col(column) / self.width).floor() * self.width if self.width else pl.col(column)

@@ -53,7 +53,7 @@ class FeaturePlan:
             differenced=np.array([change is not None for change in changes]),
             logged=np.array([change == LOG_DIFF for change in changes]),
             is_expert=np.array([name in experts for name in names]),
-            always=np.isin(names, spec.keep),
+            always=np.array([name in spec.keep for name in names]),
             columns=columns,
             lags=lags,
         )

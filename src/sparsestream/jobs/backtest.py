@@ -19,7 +19,6 @@ from sparsestream.jobs.options import Scoring
 from sparsestream.jobs.paths import make_paths, read_whole
 from sparsestream.jobs.result import Backtest
 from sparsestream.jobs.scoring import Scorer
-from sparsestream.jobs.selection import used_columns
 from sparsestream.jobs.streaming import Stream, streamed_if_sorted
 
 Write = Callable[[pl.DataFrame], None]
@@ -119,8 +118,7 @@ def _rows(stream: Stream, streamed: bool, write: Write | None, keep: bool) -> Ba
         logs, notes = [whole], [*notes, note]
     scores = scorer.result(feeding.table.name, list(feeding.failed), stream.series)
     statuses = [series.status(job.spec, job.patience) for series in stream.series.values()]
-    n_features, plan = max(status.features for status in statuses), job.setting().plan
-    used = set().union(*(used_columns(series, plan) for series in stream.series.values()))
+    n_features, used = max(status.features for status in statuses), stream.used_columns()
     notes = [*remarks.assumptions(job, n_features), *remarks.gaps(job, statuses), *notes]
     notes += remarks.suspects(feeding, suspects)
     return Backtest.of(

@@ -18,7 +18,6 @@ from sparsestream.jobs.feeding import Feeding
 from sparsestream.jobs.job import Job, Progress, read_request
 from sparsestream.jobs.opening import open_first
 from sparsestream.jobs.paths import make_paths, read_whole
-from sparsestream.jobs.selection import used_columns
 from sparsestream.jobs.streaming import Stream
 from sparsestream.jobs.wording import counted
 
@@ -109,7 +108,7 @@ def forecast(
         stream = Stream(feeding, workers, progress)
         ((chunk, found),) = stream.run(streamed=False)
         assert found is not None  # or else every group has failed, which is an error
-        log, plan = found, job.setting().plan
+        log = found
         forecasts = frames.by_row(job, log, chunk.keys, range(feeding.n_rows))[
             frames.open_rows(log)
         ]
@@ -122,7 +121,7 @@ def forecast(
             feeding, [remarks.suspect_cells(log.filter(pl.col("actual").is_null()))]
         )
         statuses = [series.status(job.spec, job.patience) for series in stream.series.values()]
-        used = set().union(*(used_columns(series, plan) for series in stream.series.values()))
+        used = stream.used_columns()
         notes, n_features = remarks.gaps(job, statuses), max(s.features for s in statuses)
     if predictions is not None:
         write_table(forecasts, predictions)

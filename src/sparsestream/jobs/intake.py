@@ -166,7 +166,8 @@ class Intake:
                 f"Add it, with empty cells for the rows to forecast. {insist}"
             )
         dates = {name for name, kind in job.decisions.kinds.items() if kind == "date"}
-        wanted = [name for name in sources if name not in dates and name not in table.left_out]
+        unread = dates.union(table.left_out)
+        wanted = [name for name in sources if name not in unread]
         shared = set(wanted).intersection(table.columns)
         # Labels may come alone, and so may a row whose own cells are not yet known.
         needs_cells = job.spec.all_known and any(map(len, self.new_rows))

@@ -88,7 +88,14 @@ class Job:
         """Infer the step from the first rows, if any result depends on it."""
         schema, frequency = self.schema, self.options.frequency
         if self.spec.time and (self.spec.counts_steps or frequency):
-            schema.grid = infer_grid(rows.series, rows.times, rows.offsets, schema.clock, frequency)
+            schema.grid = infer_grid(
+                rows.series,
+                rows.times,
+                rows.offsets,
+                schema.clock,
+                frequency,
+                bool(self.spec.steps),
+            )
         if self.spec.steps and schema.grid.kind == ROWS:
             if self.spec.time:
                 raise InputError(

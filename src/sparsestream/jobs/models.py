@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+from functools import cache
 from typing import Any
 
 from sklearn.base import clone
@@ -84,6 +85,7 @@ def _build(name: str, arguments: list[Any], parameters: dict[str, Any]) -> Any:
     return make(*arguments, **parameters)
 
 
+@cache
 def _makers() -> dict[str, Any]:
     """Each learner, and each of its named constructors, such as ``Mixture.guarded``."""
     makers: dict[str, Any] = {}

@@ -21,14 +21,14 @@ _MOSTLY = 0.9
 
 def open_first(source: object, options: Options) -> tuple[Table, Options]:
     """A job's first table, and the options with the roles that its columns' names give away."""
-    table = read_table(source, _read_options(options))
+    table, given = read_table(source, _read_options(options)), options
     if not options.time and table.find("ds") and table.find("y"):
         group = options.group or (("unique_id",) if table.find("unique_id") else ())
         options = replace(options, target=options.target or ("y",), time=("ds",), group=group)
     elif not options.time and (options.steps or options.lags or options.diff or options.log_diff):
         options = _with_dates(table, options)
     options.check_together()
-    return table.under(_read_options(options)), options
+    return table if options is given else table.under(_read_options(options)), options
 
 
 def open_later(source: object, options: Options, spec: Spec, decisions: Decisions) -> Table:
@@ -54,7 +54,7 @@ def _read_options(options: Options) -> ReadOptions:
 
 def _with_dates(table: Table, options: Options) -> Options:
     """Paths take a lone column of dates for the time. Lags must not run against one."""
-    next(iter(table))
+    next(iter(table := table.under(_read_options(options))))
     if options.steps and len(table.dates) == 1:
         return replace(options, time=tuple(table.dates))
     backwards = []

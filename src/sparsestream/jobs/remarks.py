@@ -105,13 +105,15 @@ def left_out(job: Job, table: Table, used: set[str]) -> dict[str, str]:
 
 def suspect_cells(log: ForecastLog) -> pl.DataFrame:
     """For each kind of suspect cell and each column: how many rows had one, and the first."""
-    rows = log.filter(pl.max_horizontal("absurd", "missed") >= 0, model=0)
+    rows = log.select("row", "absurd", "missed").filter(pl.max_horizontal("absurd", "missed") >= 0)
     cells = rows.unpivot(["absurd", "missed"], index="row").filter(pl.col("value") >= 0).unique()
     return cells.group_by(kind="variable", column="value").agg(count=pl.len(), row=pl.min("row"))
 
 
 def suspects(feeding: Feeding, found: list[pl.DataFrame]) -> list[str]:
     """Word what `suspect_cells` found in the parts of a log."""
+    if not any(map(len, found)):
+        return []
     names = feeding.job.setting().plan.names
     cells = pl.concat(found).group_by("kind", "column").agg(pl.sum("count"), pl.min("row"))
     cells, notes = cells.sort("kind", "row", "column"), []

@@ -12,6 +12,7 @@ from sparsestream.engine.workers import Workers, in_workers
 from sparsestream.errors import InputError
 from sparsestream.jobs.feeding import Chunk, Feeding
 from sparsestream.jobs.job import Progress
+from sparsestream.jobs.selection import used_columns
 from sparsestream.timeline.observations import Observations
 
 Result = TypeVar("Result")
@@ -54,6 +55,7 @@ class Stream:
     workers: Workers
     progress: Progress | None
     series: dict[int, Series] = field(default_factory=dict)  # without those that failed
+    _setting: Setting = field(init=False)  # of the last chunk
 
     def run(self, streamed: bool) -> Iterator[tuple[Chunk, ForecastLog | None]]:
         """Each chunk, with the log of its rows."""
@@ -75,9 +77,14 @@ class Stream:
         self.series = {k: series for k, series in self.series.items() if k not in feeding.failed}
         feeding.check_some_are_left(len(job.groups))
 
+    def used_columns(self) -> set[str]:
+        """Those that have given any series a feature."""
+        return set().union(*(used_columns(one, self._setting.plan) for one in self.series.values()))
+
     def _advance(self, rows: Observations, tick: Ticker) -> Iterator[Lines]:
         job = self.feeding.job
-        setting, by_series = job.setting(), dict(rows.by_series())
+        setting = self._setting = job.setting()
+        by_series = dict(rows.by_series())
         for number, own in by_series.items():
             if number not in self.series:
                 self.series[number] = series = Series.start(setting)
@@ -85,7 +92,7 @@ class Stream:
                 series.kept = [] if job.options.regret else None
             if own.times[0] < self.series[number].cursor.time:
                 raise UnsortedError
-        if not job.spec.group:
+        if by_series and not job.spec.group:
             try:
                 with self.workers.threads() as each:
                     lines = self.series[0].advance(

@@ -231,7 +231,8 @@ def _result(intake: Intake, outcome: Outcome, dry_run: bool) -> Update:
 def _column_notes(table: Table, sources: list[str]) -> list[str]:
     here = set(table.columns).difference(table.left_out)
     expected = [name for name in sources if name in here]
-    if expected == [name for name in table.columns if name in set(expected)]:
+    here.intersection_update(expected)
+    if expected == [name for name in table.columns if name in here]:
         return []
     return ["The columns are in another order, and were matched by name."]
 
@@ -241,6 +242,7 @@ def _column_warnings(job: Job, table: Table, sources: list[str]) -> list[str]:
     if new := job.schema.sources[len(sources) :]:
         warnings.append(f"New columns, missing until now: {listed(new)}.")
     dates = {name for name, kind in job.decisions.kinds.items() if kind == "date"}
-    if absent := [name for name in sources if name not in here | dates]:
+    here |= dates
+    if absent := [name for name in sources if name not in here]:
         warnings.append(f"Absent columns, taken as missing: {listed(absent)}.")
     return warnings

@@ -74,7 +74,11 @@ def is_job_file(path: Path) -> bool:
 @contextmanager
 def opened(path: Path | None, name: object, writing: bool) -> Iterator[JobFile]:
     """One transaction, which is rolled back unless it is committed. None is a file in memory."""
-    address = f"{path.resolve().as_uri()}?mode={'rwc' if writing else 'rw'}" if path else ":memory:"
+    address = (
+        f"{path.resolve().as_uri()}?mode={'rwc' if writing and not path.exists() else 'rw'}"
+        if path
+        else ":memory:"
+    )
     try:
         with closing(sqlite3.connect(address, LOCK_SECONDS, isolation_level=None, uri=True)) as db:
             db.execute("PRAGMA trusted_schema = OFF")

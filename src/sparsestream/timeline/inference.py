@@ -20,6 +20,8 @@ from sparsestream.timeline.grid import (
 )
 
 _FIRST_GAPS, _FIRST_TIMES = 200, 30  # the grid is settled by whichever takes longer
+_MOST_GAPS = 20_000
+_OUTAGES = 2  # so many long gaps say nothing of the usual spacing
 _JITTER = 0.15  # of a step: a gap this near to a whole number of steps is on the grid
 _ON_GRID, _NEXT_STEP = 0.8, 1 / 3  # the least shares of the gaps: on the grid, and of one step
 _NEAR_STEPS, _LEAST_SPAN = 30, 200  # in steps: a gap is far only past the first, and the span
@@ -28,9 +30,18 @@ _STRAYS = 3  # more times than this are a stretch of data
 
 
 def infer_grid(
-    series: Indices, times: Array, offsets: Array, clock: Clock, frequency: str | None
+    series: Indices,
+    times: Array,
+    offsets: Array,
+    clock: Clock,
+    frequency: str | None,
+    is_needed: bool = False,
 ) -> Grid:
-    """The grid of the first times, in any order. Without one that most of them keep to, rows."""
+    """The grid of the first times, in any order. Without one that most of them keep to, rows.
+
+    Unless a grid ``is_needed``, so too where most of its steps would be absent, as between the
+    sessions of a market: lags would then mostly be forecasts of times that never have a row.
+    """
     order = np.lexsort((times, series))
     series, times, offsets = series[order], times[order], offsets[order]
     ends = 1 + np.flatnonzero((np.diff(series) == 0) & (np.diff(times) > 0))
@@ -38,6 +49,9 @@ def infer_grid(
     distinct, until = np.unique(ended), np.inf
     if len(ended) >= _FIRST_GAPS and len(distinct) >= _FIRST_TIMES:
         until = float(max(ended[_FIRST_GAPS - 1], distinct[_FIRST_TIMES - 1]))
+        if clock.has_dates:  # nights and a weekend must have had their turn
+            most = ended[_MOST_GAPS] if len(ended) > _MOST_GAPS else np.inf
+            until = max(until, float(min(ended[0] + 8 * DAY, most)))
     ends = ends[times[ends] <= until]
     local = times + offsets
     first = local[times <= until]
@@ -50,7 +64,8 @@ def infer_grid(
         steps = np.rint(after - before)
         on_grid = (np.abs(after - before - steps) <= _JITTER) & (steps > 0)
         if on_grid.mean() >= _ON_GRID and (on_grid & (steps == 1)).mean() >= _NEXT_STEP:
-            return replace(grid, settled_by=until)
+            is_sparse = np.sort(steps)[:-_OUTAGES].sum() > 2 * len(steps)
+            return replace(Grid() if is_sparse and not is_needed else grid, settled_by=until)
     return Grid(settled_by=until)
 
 

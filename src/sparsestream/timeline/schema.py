@@ -56,7 +56,7 @@ class Schema:
     def observe(self, batch: Batch, groups: Groups, first_row: int) -> Observations:
         """Rows as arrays. A column that they lack is missing."""
         spec, n_rows = self.spec, len(batch.lines)
-        present = {column.name: column for column in batch.frame}
+        present = batch.frame.to_dict()
         rows = np.arange(first_row, first_row + n_rows)
         given = present[spec.time] if spec.time else pl.Series(rows)
         series = groups.numbers([present[name] for name in spec.group], given)
@@ -69,7 +69,7 @@ class Schema:
         for name, asked in {"calendar": spec.calendar, "holidays": spec.holidays}.items():
             if asked and not self.clock.has_dates:
                 raise InputError(f"{option(name)} needs dates, but {spec.time!r} holds numbers.")
-        text = {name for name, column in present.items() if column.dtype == pl.String}
+        text = {name for name, dtype in batch.frame.schema.items() if dtype == pl.String}
         self.text += [name for name in self.sources if name in text and name not in self.text]
         empty = pl.Series(np.full(n_rows, np.nan))
         numbers = {name: column for name, column in present.items() if name not in text}
