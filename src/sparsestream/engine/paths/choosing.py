@@ -43,7 +43,8 @@ def find_seasons(labels: Array, sample: list[Indices]) -> tuple[int, ...]:
         part = max(parts, key=gains.__getitem__, default=best)
         # And one harmonic of the week, such as 21 hours, is cheaper than all of it.
         other = math.lcm(best, *seasons) if seasons else part
-        seasons.append(other if other < len(gains) and gains[other] > 0.5 * gains[best] else best)
+        least = 0 if seasons else 0.5 * gains[best]
+        seasons.append(other if other < len(gains) and gains[other] > least else best)
         for x in series:
             phases = np.arange(len(x)) % seasons[-1]
             x -= (np.bincount(phases, x) / np.bincount(phases))[phases]
