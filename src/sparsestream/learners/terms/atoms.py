@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -78,6 +79,11 @@ def degrees(terms: Terms) -> Indices:
     return np.add.reduce(terms.kinds > NONE, axis=1)  # type: ignore[no-any-return]
 
 
+def uses(terms: Terms, n_columns: int) -> Indices:
+    """How many atoms each column has."""
+    return np.bincount(terms.columns[terms.kinds > NONE], minlength=n_columns)
+
+
 def is_plain(terms: Terms) -> Flags:
     """Which terms are just a column."""
     plain: Flags = np.add.reduce(terms.kinds, axis=1) == LINEAR
@@ -86,7 +92,9 @@ def is_plain(terms: Terms) -> Flags:
 
 def first_of_each(terms: Terms) -> Indices:
     """The positions, in order, of the terms that repeat no earlier one in any order of atoms."""
-    mixed = terms.knots.view(np.int64) ^ (terms.columns * 8 + terms.kinds) * 0x2545F4914F6CDD1D
+    mixed = (terms.knots + 0.0).view(np.int64) ^ (
+        terms.columns * 8 + terms.kinds
+    ) * 0x2545F4914F6CDD1D
     mixed = (mixed ^ (mixed >> 32)) * 0x369DEA0F31A53F85
     _, first = np.unique(np.add.reduce(mixed ^ (mixed >> 29), axis=1), return_index=True)
     first.sort()
@@ -135,32 +143,27 @@ def values_of(terms: Terms, ranges: Ranges, cells: Array) -> Array:
     return values
 
 
-@kernel
-def _add_up(
-    terms: Terms, ranges: Ranges, cells: Array, weights: Array, values: Array, totals: Array
-) -> None:
-    n, block = totals.size, values.shape[1]
-    for start in range(0, n, block):
-        first = min(start, n - block)  # the last block overlaps the one before
+def in_blocks(terms: Terms, ranges: Ranges, cells: Array) -> Iterator[tuple[int, Array]]:
+    """Each block's first row, and the terms' values on it, which the next block overwrites."""
+    k, n = len(terms.kinds), cells.shape[1]
+    space = np.empty(k * min(n, BLOCK))
+    for first in range(0, n if k else 0, BLOCK):
+        values = space[: k * min(n - first, BLOCK)].reshape(k, -1)
         evaluate(terms, ranges, cells, first, values)
-        part = totals[first : first + block]
-        for i in range(block):
-            part[i] = 0.0
-        for t in range(weights.size):
-            weight, term = weights[t], values[t]
-            for i in range(block):
-                part[i] += weight * term[i]
+        yield first, values
+
+
+@kernel
+def add_up(weights: Array, values: Array, totals: Array) -> None:
+    """Add ``weights @ values``. Unlike BLAS, it rounds a row alike whatever the other rows are."""
+    for t in range(weights.size):
+        weight, term = weights[t], values[t]
+        for i in range(term.size):
+            totals[i] += weight * term[i]
 
 
 def weighted_sum(terms: Terms, ranges: Ranges, cells: Array, weights: Array) -> Array:
-    """Each row's sum of weighted terms, rounded in the same way whatever the other rows are."""
     totals = np.zeros(cells.shape[1])
-    if totals.size and weights.size:
-        values = np.empty((len(weights), min(totals.size, BLOCK)))
-        _add_up(terms, ranges, cells, weights, values, totals)
+    for first, values in in_blocks(terms, ranges, cells):
+        add_up(weights, values, totals[first:])
     return totals
-
-
-def columns_of(terms: Terms) -> Indices:
-    """The columns that any of the terms uses, in order."""
-    return np.unique(terms.columns[terms.kinds > NONE])

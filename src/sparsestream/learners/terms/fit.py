@@ -51,16 +51,26 @@ class TermFit:
             taken_out=np.zeros(0),
         )
 
+    def tidied(self) -> Self:
+        """Without idle terms and features, and with the most important terms first."""
+        active = np.flatnonzero(self.weights)
+        fit = self.only(active[np.argsort(-np.abs(self.weights * self.spreads)[active])])
+        used = np.flatnonzero(atoms.uses(fit.terms, len(self.features)))
+        terms = fit.terms._replace(columns=used.searchsorted(fit.terms.columns))
+        ranges = Ranges._make(part[used] for part in self.ranges)
+        return replace(fit, features=self.features[used], terms=terms, ranges=ranges)
+
     @property
     def is_grown(self) -> Flags:
         """Which terms are more than a plain column."""
         return ~atoms.is_plain(self.terms)
 
     def predict(self, X: Rows) -> Array:
-        cells = cells_of(X, self.features)
-        sums = atoms.weighted_sum(self.terms, self.ranges, cells, self.weights) + self.intercept
-        lines = Terms._make(part[len(part) - len(self.taken_out) :] for part in self.terms)
-        whole = sums + atoms.weighted_sum(lines, self.ranges, cells, self.taken_out)
+        sums, whole = np.full(X.shape[0], self.intercept), np.zeros(X.shape[0])
+        for first, values in atoms.in_blocks(self.terms, self.ranges, cells_of(X, self.features)):
+            atoms.add_up(self.weights, values, sums[first:])
+            atoms.add_up(self.taken_out, values[len(values) - len(self.taken_out) :], whole[first:])
+        whole += sums
         return sums + (np.minimum(np.maximum(whole, self.bounds[0]), self.bounds[1]) - whole)
 
     def values(self, X: Rows) -> Array:

@@ -126,7 +126,8 @@ class GrownModel:
                 self._advance(grower, is_batch)
             if position == len(steps):
                 return
-            ahead = steps[position : position + _stretch(block.X)]
+            copied = max(grower.sample.rate, 1 / 16) if self.column < 0 else 1  # of the rows
+            ahead = steps[position : position + int(_stretch(block.X) / copied)]
             learning = np.flatnonzero(ahead < 0)[: grower.due - grower.n_rows]
             if len(learning) == grower.due - grower.n_rows:
                 ahead = ahead[: learning[-1] + 1]

@@ -21,6 +21,8 @@ class Moments(NamedTuple):
     means: Array
     scales: Array
     doubts: Array  # how many times the usual noise variance there is where each one acts
+    n_rows: int
+    noise: float  # the residuals' variance in the target's scale, over the count of rows
 
 
 def moments_of(
@@ -48,7 +50,8 @@ def moments_of(
     acting = (n * squares) ** 2 / (fourth + 1e-300)  # the effective count of a term's rows
     local = noisy / (squares * noise.sum() + 1e-300)
     doubts = (acting * local + TUNING.trusted_rows) / (acting + TUNING.trusted_rows)
-    return Moments(gram, shifts + means * units, scales * units, np.maximum(doubts, 1.0))
+    means, variance = shifts + means * units, noise.mean() / scales[-1] ** 2
+    return Moments(gram, means, scales * units, np.maximum(doubts, 1.0), n, variance / n)
 
 
 def _products(

@@ -91,7 +91,7 @@ def clear_features(model: GrownModel) -> Indices:
     part = model.part
     if not part.is_clear.any() or model.rule().strength <= TUNING.least_strength:
         return np.arange(0)
-    return part.features[atoms.columns_of(atoms.take(part.terms, part.is_clear))]
+    return part.features[atoms.uses(atoms.take(part.terms, part.is_clear), len(part.features)) > 0]
 
 
 def least_squares(model: GrownModel, most: int | None) -> tuple[Indices, Array, float]:

@@ -5,19 +5,30 @@ from __future__ import annotations
 import numpy as np
 
 from sparsestream.core.arrays import Array, Indices, Rows, SparseRows
+from sparsestream.core.kernel import kernel
 
 
 def cells_of(X: Rows, features: Indices) -> Array:
     """The (features, n) cells of the given features, which are in order."""
     if isinstance(X, np.ndarray):
         return np.ascontiguousarray(X.take(features, axis=1).T)
-    n_rows = X.shape[0]
-    places = np.full(X.width, len(features))  # other features go to a spare row
-    places[features] = np.arange(len(features))
-    cells, stored = np.zeros((len(features) + 1, n_rows)), slice(X.starts[0], X.starts[-1])
-    rows = np.arange(n_rows).repeat(X.starts[1:] - X.starts[:-1])
-    cells[places[X.columns[stored]], rows] = X.values[stored]
-    return cells[:-1]
+    cells = np.zeros((len(features), X.shape[0]))
+    _scatter(X.starts, X.columns, X.values, features, cells)
+    return cells
+
+
+@kernel
+def _scatter(
+    starts: Indices, columns: Indices, values: Array, features: Indices, cells: Array
+) -> None:
+    for i in range(starts.size - 1):
+        cell, place = starts[i], 0
+        while cell < starts[i + 1] and place < features.size:
+            column, feature = columns[cell], features[place]
+            if column == feature:
+                cells[place, i] = values[cell]
+            cell += column <= feature
+            place += feature <= column
 
 
 def take_rows(X: Rows, rows: Indices) -> Rows:

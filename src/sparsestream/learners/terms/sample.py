@@ -7,6 +7,7 @@ spreads the sample evenly over the stream and over any cycle in it.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from sparsestream.learners.terms.rows import cells_of, take_rows
 NARROW = 128  # the most cells of a row that are kept
 MOST_ROWS = 2**15
 MOST_CELLS = 2**20
-_GOLDEN = (5**0.5 - 1) / 2
+_GOLDEN = 0x9E3779B9  # the golden ratio's fractional part, times 2^32
 _MOST_LOOSE = 256  # pieces, before they are joined
 
 
@@ -48,8 +49,7 @@ class Kept(NamedTuple):
     def cells(self, features: Indices) -> Array:
         """The (features, n) cells of the given features, which are in order."""
         starts = np.append(0, self.lengths.cumsum())
-        width = int(max(self.features.max(initial=0), features.max(initial=0))) + 1
-        return cells_of(SparseRows(starts, self.features, self.values, width), features)  # type: ignore[arg-type]
+        return cells_of(SparseRows(starts, self.features, self.values, 0), features)  # type: ignore[arg-type]
 
 
 @dataclass
@@ -64,7 +64,7 @@ class Sample:
     since: dict[int, int] = field(default_factory=dict)  # a feature's first row, if not row 0
 
     def wants(self, numbers: Indices | int) -> Flags:
-        return numbers * _GOLDEN % 1.0 < self.rate  # type: ignore[return-value]
+        return numbers * _GOLDEN & 0xFFFFFFFF < math.ceil(self.rate * 2**32)  # type: ignore[return-value]
 
     def add(self, X: Rows, rows: Indices, *notes: Array | Indices) -> None:
         """Keep these rows of X. ``notes`` are the first five fields of `Kept`."""

@@ -10,8 +10,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sparsestream.core.arrays import Array, Indices
+from sparsestream.core.arrays import Array, Flags, Indices
 from sparsestream.core.kernel import inlined, kernel
 from sparsestream.core.operators import add_scaled
 from sparsestream.learners.terms import atoms
@@ -30,51 +31,43 @@ class Offers(NamedTuple):
 
 
 def screen(parents: Terms, bins: Bins, cells: Array, residuals: Array, weights: Array) -> Offers:
-    (d, n), count = cells.shape, len(parents.kinds)
+    d, count = len(cells), len(parents.kinds)
     histograms, totals = np.zeros((d, WIDTH, 2 * count)), np.zeros(2 * count)
-    values, products = np.empty((count, min(n, BLOCK))), np.empty((min(n, BLOCK), 2 * count))
-    usual = bins.counts.argmax(axis=1)
-    _add_rows(parents, bins, usual, cells, residuals, weights, values, products, histograms, totals)
+    usual, products = bins.counts.argmax(axis=1), np.empty((BLOCK, 2 * count))
+    for first, values in atoms.in_blocks(parents, bins.ranges, cells):
+        _multiply(values, residuals[first:], weights[first:], products, totals)
+        _add_rows(bins.codes, first, products[: values.shape[1]], usual, histograms)
+    # Each column's most usual bin was skipped, which makes a column of mostly zeros cheap.
+    histograms[np.arange(d), usual] = totals - np.ones(WIDTH) @ histograms
     shape = d, count, _FAMILIES
     offers = Offers(np.zeros(shape), np.zeros(shape, np.int64), np.zeros(shape))
-    _score(bins, histograms, offers)
+    _score(
+        bins.sizes, bins.is_discrete, bins.knots, bins.means, bins.ranges.fill, histograms, *offers
+    )
     return offers
 
 
 @kernel
-def _add_rows(
-    parents: Terms,
-    bins: Bins,
-    usual: Indices,
-    cells: Array,
-    residuals: Array,
-    weights: Array,
-    values: Array,
-    products: Array,
-    histograms: Array,
-    totals: Array,
+def _multiply(
+    values: Array, residuals: Array, weights: Array, products: Array, totals: Array
 ) -> None:
-    """Each column's most usual bin is skipped, and found from the totals afterwards."""
-    (d, n), (count, block) = cells.shape, values.shape
-    for start in range(0, n, block):
-        first = min(start, n - block)  # the last block overlaps the one before
-        atoms.evaluate(parents, bins.ranges, cells, first, values)
-        for i in range(start - first, block):
-            row, weight, residual = products[i], weights[first + i], residuals[first + i]
-            for p in range(count):
-                row[p] = weight * values[p, i] * residual
-                row[count + p] = weight * values[p, i] ** 2
-            add_scaled(totals, 1.0, row)
-        for j in range(d):
-            codes, histogram, skipped = bins.codes[j, first:], histograms[j], usual[j]
-            for i in range(start - first, block):
-                if codes[i] != skipped:
-                    add_scaled(histogram[codes[i]], 1.0, products[i])
-    for j in range(d):
-        for b in range(WIDTH):
-            if b != usual[j] and bins.counts[j, b]:
-                add_scaled(histograms[j, usual[j]], -1.0, histograms[j, b])
-        add_scaled(histograms[j, usual[j]], 1.0, totals)
+    count, n = values.shape
+    for i in range(n):
+        row, weight, residual = products[i], weights[i], residuals[i]
+        for p in range(count):
+            row[p] = weight * values[p, i] * residual
+            row[count + p] = weight * values[p, i] * values[p, i]
+        add_scaled(totals, 1.0, row)
+
+
+@kernel
+def _add_rows(
+    codes: NDArray[np.uint8], first: int, products: Array, usual: Indices, histograms: Array
+) -> None:
+    for j in range(usual.size):
+        for i in range(len(products)):
+            if codes[j, first + i] != usual[j]:
+                add_scaled(histograms[j, codes[j, first + i]], 1.0, products[i])
 
 
 @inlined
@@ -83,83 +76,70 @@ def _gain(cross: float, square: float, scale: float) -> float:
     return cross * cross / square if square > 1e-9 * scale else 0.0
 
 
-@inlined
-def _offer(offers: Offers, at: tuple[int, int, int], gain: float, kind: int, knot: float) -> None:
-    offers.gains[at], offers.kinds[at], offers.knots[at] = gain, kind, knot
-
-
 @kernel
-def _score(bins: Bins, histograms: Array, offers: Offers) -> None:
-    count, gains = histograms.shape[2] // 2, offers.gains
-    for j in range(len(histograms)):
-        size, knots, means, fill = bins.sizes[j], bins.knots[j], bins.means[j], bins.ranges.fill[j]
+def _score(
+    sizes: Indices, is_discrete: Flags, knots: Array, means: Array, fills: Array, histograms: Array,
+    gains: Array, kinds: Indices, chosen: Array,
+) -> None:  # fmt: skip
+    count = gains.shape[1]
+    for j in range(sizes.size):
+        size, fill = sizes[j], fills[j]
         for p in range(count if size else 0):
             crosses, squares = histograms[j, :, p], histograms[j, :, count + p]
-            mass, pull, x_sum, x_squares, x_pull = (
-                squares[MISSING_BIN],
-                crosses[MISSING_BIN],
-                0.0,
-                0.0,
-                0.0,
-            )
+            gain, kind, knot = gains[j, p], kinds[j, p], chosen[j, p]
+
+            # Sums over all rows, with the weights p^2, of 1, x and x^2, and of r / p and x r / p.
+            gap, gap_cross = squares[MISSING_BIN], crosses[MISSING_BIN]
+            mass, pull = gap, gap_cross
+            x_sum = x_squares = x_pull = 0.0
             for b in range(size):
-                mass, pull = mass + squares[b], pull + crosses[b]
-                x_sum, x_pull = x_sum + squares[b] * means[b], x_pull + crosses[b] * means[b]
-                x_squares += squares[b] * means[b] ** 2
+                x = means[j, b]
+                mass, pull, x_pull = mass + squares[b], pull + crosses[b], x_pull + crosses[b] * x
+                x_sum, x_squares = x_sum + squares[b] * x, x_squares + squares[b] * x * x
             if not mass > 0.0:
                 continue
             level, centre = pull / mass, x_sum / mass
             x_spread, x_cross = x_squares - centre * x_sum, x_pull - level * x_sum
-            line = _gain(x_cross, x_spread, x_squares)
-            _offer(offers, (j, p, _LINE), line, atoms.LINEAR, knots[(size - 1) // 2])
-            gap = squares[MISSING_BIN]
-            gain = _gain(crosses[MISSING_BIN] - level * gap, gap - gap * gap / mass, mass)
-            _offer(offers, (j, p, _GAP), gain, atoms.MISSING, 0.0)
+            gap_cross -= level * gap
+            gain[_GAP], kind[_GAP] = _gain(gap_cross, gap - gap * gap / mass, mass), atoms.MISSING
+            line, middle = _gain(x_cross, x_spread, x_squares), knots[j, (size - 1) // 2]
+            gain[_LINE], kind[_LINE], knot[_LINE] = line, atoms.LINEAR, middle
+            kind[_RISE], kind[_FALL] = atoms.RISING, atoms.FALLING
+            kind[_VALUE] = kind[_SECOND_VALUE] = atoms.EQUAL
             if size == 2:
-                _offer(offers, (j, p, _VALUE), line, atoms.EQUAL, knots[0])
+                gain[_VALUE], knot[_VALUE] = line, middle
             if size <= 2 or not line:
                 continue
 
-            # The sums over the bins above the knot, of 1, x and x^2 and of r and r x.
+            # The same sums over the rows above the knot, with p's own direction out of r.
             s0 = s1 = s2 = r0 = r1 = 0.0
             for b in range(size - 1, -1, -1):
-                square, cross, knot = squares[b], crosses[b] - level * squares[b], knots[b] - fill
-                if knot == 0.0 or (knot > 0.0 and (b == 0 or knots[b - 1] < fill)):
-                    square, cross = square + gap, cross + crosses[MISSING_BIN] - level * gap
-                gain = _gain(r0, s0 - s0 * s0 / mass, mass)
-                if gain > gains[j, p, _STEP]:
-                    kind = atoms.ABOVE if 2 * s0 < mass else atoms.AT_MOST
-                    _offer(offers, (j, p, _STEP), gain, kind, knots[b])
+                at, x, k = knots[j, b], means[j, b], knots[j, b] - fill
+                step = _gain(r0, s0 - s0 * s0 / mass, mass)
+                if step > gain[_STEP]:
+                    gain[_STEP], knot[_STEP] = step, at
+                    kind[_STEP] = atoms.ABOVE if 2 * s0 < mass else atoms.AT_MOST
 
-                # Given the line, the rising and the falling hinge add the same kink.
-                total, h_cross = s1 - knot * s0, r1 - knot * r0
-                spread = s2 - knot * (s1 + total) - total * total / mass
-                shared = s2 - knot * s1 - centre * total
-                slope = shared / x_spread
-                kink = _gain(h_cross - slope * x_cross, spread - slope * shared, 1e3 * x_squares)
+                total, h_cross = s1 - k * s0, r1 - k * r0
+                spread = s2 - k * (s1 + total) - total * total / mass
+                shared = s2 - k * s1 - centre * total
                 rise = _gain(h_cross, spread, x_squares)
                 fall = _gain(h_cross - x_cross, spread - 2 * shared + x_spread, x_squares)
-                if rise > fall:
-                    rise = max(rise, kink)
-                else:
-                    fall = max(fall, kink)
-                if rise > gains[j, p, _RISE]:
-                    _offer(offers, (j, p, _RISE), rise, atoms.RISING, knots[b])
-                if fall > gains[j, p, _FALL]:
-                    _offer(offers, (j, p, _FALL), fall, atoms.FALLING, knots[b])
+                # Given the line, both hinges add the same kink. The better one is credited with it.
+                slope = shared / x_spread
+                kink = _gain(h_cross - slope * x_cross, spread - slope * shared, 1e3 * x_squares)
+                rise, fall = (max(rise, kink), fall) if rise > fall else (rise, max(fall, kink))
+                if rise > gain[_RISE]:
+                    gain[_RISE], knot[_RISE] = rise, at
+                if fall > gain[_FALL]:
+                    gain[_FALL], knot[_FALL] = fall, at
 
-                if bins.is_discrete[j]:
-                    gain = _gain(cross, square - square * square / mass, mass)
-                    family = (
-                        _VALUE
-                        if gains[j, p, _VALUE] < gains[j, p, _SECOND_VALUE]
-                        else _SECOND_VALUE
-                    )
-                    if gain > gains[j, p, family]:
-                        _offer(offers, (j, p, family), gain, atoms.EQUAL, knots[b])
+                square, cross = squares[b], crosses[b] - level * squares[b]
+                s1, s2, r1 = s1 + square * x, s2 + square * x * x, r1 + cross * x
+                if k >= 0.0 and (b == 0 or knots[j, b - 1] < fill):  # missing cells are filled
+                    square, cross = square + gap, cross + gap_cross
                 s0, r0 = s0 + square, r0 + cross
-                s1, r1 = (
-                    s1 + squares[b] * means[b],
-                    r1 + (crosses[b] - level * squares[b]) * means[b],
-                )
-                s2 += squares[b] * means[b] ** 2
+                value = _gain(cross, square - square * square / mass, mass) * is_discrete[j]
+                family = _VALUE if gain[_VALUE] < gain[_SECOND_VALUE] else _SECOND_VALUE
+                if value > gain[family]:
+                    gain[family], knot[family] = value, at

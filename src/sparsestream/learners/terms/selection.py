@@ -57,9 +57,11 @@ class _Rules(NamedTuple):
     shrinkage: float
 
 
-def choose(terms: Terms, moments: Moments, held: Array, n_rows: int, n_columns: int) -> Choice:
-    """The first terms are in at the start, with the penalties ``held``."""
-    count, is_grown = len(terms.kinds), ~atoms.is_plain(terms)
+def choose(terms: Terms, moments: Moments, priors: Array, n_columns: int) -> Choice:
+    """The first terms are in at the start, with these prior deviations of their scaled weights."""
+    count, is_grown, n_rows = len(terms.kinds), ~atoms.is_plain(terms), moments.n_rows
+    variances = np.where(is_grown[: len(priors)], priors**2, TUNING.widest_prior)
+    held = np.clip(moments.noise / variances, LEAST_PENALTY, 1e6)
     is_in = np.arange(count + 1) < len(held)
     degrees = np.append(atoms.degrees(terms) * is_grown, -1)
     prices = TUNING.price + TUNING.atom_price * (degrees - 1)
@@ -74,7 +76,7 @@ def choose(terms: Terms, moments: Moments, held: Array, n_rows: int, n_columns: 
         prices=prices * np.where(is_in, TUNING.kept_price, 1.0),
         first_prices=TUNING.first_price + luck + TUNING.first_atom_price * (degrees - 1),
         doubts=moments.doubts,
-        uses=np.bincount(clear.columns[clear.kinds > atoms.NONE], minlength=n_columns),
+        uses=atoms.uses(clear, n_columns),
         lines=np.array([len(held) - len(clear.kinds)]),
         grown=np.array([len(clear.kinds)]),
         scratch=np.zeros(count + 2),
@@ -93,7 +95,9 @@ def choose(terms: Terms, moments: Moments, held: Array, n_rows: int, n_columns: 
 
 def inverse_factor(gram: Array, penalties: Array) -> Array:
     """The lower triangle R for which R'R is the inverse of the penalised Gram matrix."""
-    factor, _ = lapack.dpotrf(gram + np.diag(penalties), lower=1, clean=1, overwrite_a=1)
+    system = np.array(gram.T, order="F")
+    system[np.diag_indices(len(system))] += penalties
+    factor, _ = lapack.dpotrf(system, lower=1, clean=1, overwrite_a=1)
     inverse: Array = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
     return inverse
 

@@ -29,10 +29,13 @@ class Tuning(NamedTuple):
     widest_prior: float = 0.5  # a term's variance over the target's
     shrinkage: float = 5.0  # a clear term that gains g keeps 1 - shrinkage / g of its weight
     faint_penalty: float = 6.0  # the ridge penalty at unit length, over the share that is noise
-    faint_penalties: tuple[float, float] = (0.3, 3.0)  # its limits
+    faint_limits: tuple[float, float] = (0.3, 3.0)  # its limits
     faint_shrinkage: float = 5.0
     faint_per_clear: int = 100
-    least_faint_gain: float = 0.005  # the share of the loss on new rows that faint terms must save
+    least_faint_gain: float = 0.01  # the share of the loss on new rows that faint terms must save
+    first_share: float = 0.75  # of the full fit in the blend, before any evidence
+    first_evidence: float = 0.2  # and the weight of that guess
+    known_share: float = 0.125  # with fewer columns known to matter, faint terms use only those
     fading: float = 0.8  # of that evidence, at each round
 
     # The rows' weights.
