@@ -90,6 +90,14 @@ def is_plain(terms: Terms) -> Flags:
     return plain
 
 
+def is_tidy(terms: Terms) -> Flags:
+    """Which terms repeat a column only in slopes, or as the two ends of an interval."""
+    kinds, others = terms.kinds, terms.kinds[:, [1, 2, 0]]
+    repeats = (terms.columns == terms.columns[:, [1, 2, 0]]) & (kinds * others > NONE)
+    fits = (np.maximum(kinds, others) <= FALLING) | (kinds * others == ABOVE * AT_MOST)
+    return (fits | ~repeats).all(axis=1)  # type: ignore[no-any-return]
+
+
 def first_of_each(terms: Terms) -> Indices:
     """The positions, in order, of the terms that repeat no earlier one in any order of atoms."""
     mixed = (terms.knots + 0.0).view(np.int64) ^ (

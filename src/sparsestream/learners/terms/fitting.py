@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 from sparsestream.core.arrays import Array, Indices
 from sparsestream.learners.terms import atoms
 from sparsestream.learners.terms.atoms import Terms
-from sparsestream.learners.terms.selection import LEAST_PENALTY, Choice, inverse_factor
+from sparsestream.learners.terms.selection import LEAST_PENALTY, Choice
 from sparsestream.learners.terms.tuning import TUNING
 
 
@@ -80,7 +80,7 @@ def full_fit(terms: Terms, gram: Array, choice: Choice, priors: Array, most: int
     variances = np.maximum(priors[members] ** 2 / choice.noise, least)
     variances[is_line] = 1 / choice.penalties[members[is_line]] + least
     penalties = np.maximum(1 / variances, LEAST_PENALTY)
-    root = inverse_factor(gram.take(members, axis=0).take(members, axis=1), penalties)
+    root = lapack.dtrtri(_factor(gram, members, penalties), lower=1, overwrite_c=1)[0]
     weights, unsure = root @ gram[-1, members] @ root, np.vecdot(root.T, root.T)
     determined = np.maximum(1 - penalties * unsure, 1e-6)
     variances = np.maximum(weights**2 / determined / choice.noise / TUNING.faint_shrinkage, least)
@@ -89,12 +89,18 @@ def full_fit(terms: Terms, gram: Array, choice: Choice, priors: Array, most: int
     return _solve(gram, members[best], penalties[best], choice)
 
 
+def _factor(gram: Array, members: Indices, penalties: Array) -> Array:
+    """The Cholesky factor of the members' penalised Gram matrix."""
+    system = gram.take(members, axis=0).take(members, axis=1)
+    system.flat[:: len(members) + 1] += penalties
+    factor: Array = lapack.dpotrf(system.T, lower=1, clean=1, overwrite_a=1)[0]
+    return factor
+
+
 def _solve(gram: Array, members: Indices, penalties: Array, choice: Choice) -> Fitted:
     fitted = Fitted.zero(len(choice.is_in) - 1)
     if len(members):
-        system = gram.take(members, axis=0).take(members, axis=1)
-        system.flat[:: len(members) + 1] += penalties
-        solution = lapack.dposv(system.T, gram[-1, members], lower=1, overwrite_a=1)[1]
+        solution = lapack.dpotrs(_factor(gram, members, penalties), gram[-1, members], lower=1)[0]
         fitted.weights[members], fitted.priors[members] = (
             solution,
             np.sqrt(choice.noise / penalties),

@@ -131,7 +131,11 @@ def _beyond_lines(fit: TermFit, table: Table, given: Array) -> TermFit:
     whole = atoms.weighted_sum(fit.terms, fit.ranges, cells, fit.weights) + fit.intercept
     change = np.clip(whole, *fit.bounds) - own @ values - given
     level = change @ shares
-    slopes, spreads = _regress(values, change - level, shares)
+    # The linear learner would have to cancel a slope on an idle column, and so would select it.
+    is_known = atoms.uses(atoms.take(fit.terms, fit.is_clear), len(columns)) > 0
+    slopes = np.zeros(len(columns))
+    if is_known.any():
+        slopes[is_known] = _regress(values[is_known], change - level, shares)
 
     # The fit is its grown terms, own . (x - fill) and a constant. These lines are taken out of it:
     taken_out = own + slopes
@@ -145,19 +149,20 @@ def _beyond_lines(fit: TermFit, table: Table, given: Array) -> TermFit:
         np.append(fit.weights[grown], -slopes),
         float(constant - level),
         np.append(fit.means[grown], means),
-        np.append(fit.spreads[grown], spreads),
+        np.append(fit.spreads[grown], np.sqrt(values**2 @ shares)),
         np.append(fit.is_clear[grown], np.zeros(len(columns), bool)),
         (float(fit.bounds[0] - level), float(fit.bounds[1] - level)),
         taken_out,
     )
 
 
-def _regress(values: Array, target: Array, shares: Array) -> tuple[Array, Array]:
-    """The slopes on centred columns, and their spreads. A slope that few rows decide is shrunk."""
+def _regress(values: Array, target: Array, shares: Array) -> Array:
+    """The slopes on centred columns. A slope that few rows decide is shrunk."""
     scaled = values * np.sqrt(shares)
     spreads = np.sqrt(np.vecdot(scaled, scaled))
     scaled /= spreads[:, None] + 1e-150
     system, cross = scaled @ scaled.T, scaled @ (target * np.sqrt(shares))
     scaled *= scaled
     system.flat[:: len(values) + 1] += 1e-6 + (TUNING.trusted_rows * np.vecdot(scaled, scaled)) ** 2
-    return lapack.dposv(system, cross)[1] / (spreads + 1e-150), spreads
+    slopes: Array = lapack.dposv(system, cross)[1] / (spreads + 1e-150)
+    return slopes

@@ -7,13 +7,17 @@ import numpy as np
 from sparsestream.core.arrays import Array, Flags, Indices
 from sparsestream.learners.terms import atoms
 from sparsestream.learners.terms.atoms import Terms
-from sparsestream.learners.terms.bins import Bins
+from sparsestream.learners.terms.bins import WIDTH, Bins
 from sparsestream.learners.terms.screening import screen
 from sparsestream.learners.terms.tuning import TUNING
 
 # A term's factors: the places of its three pairs of atoms, and of its first two atoms alone.
 _FACTOR_PLACES = np.array([[0, 1, 2], [0, 2, 1], [1, 2, 0], [0, 1, 2], [1, 0, 2]])
 _FACTOR_MASKS = np.array([[1, 1, 0], [1, 1, 0], [1, 1, 0], [1, 0, 0], [1, 0, 0]])
+# By kind: a hinge becomes the step at its knot, and the other way round.
+_OTHER_SHAPE = np.array(
+    [0, atoms.RISING, atoms.ABOVE, atoms.AT_MOST, atoms.RISING, atoms.FALLING, 0, 0]
+)
 _GUESTS = 4  # parents that are random atoms, to find products whose factors do nothing alone
 
 
@@ -45,6 +49,29 @@ def choose_parents(terms: Terms, importance: Array, bins: Bins, rng: np.random.G
     n_guests = np.clip((count - len(factors.kinds)) // 2, _GUESTS, 4 * _GUESTS)
     parents = atoms.join(atoms.constants(1), _guests(bins, n_guests, rng), factors)
     return atoms.take(parents, atoms.first_of_each(parents)[:count])
+
+
+def variants(terms: Terms, importance: Array, bins: Bins, rng: np.random.Generator) -> Terms:
+    """Important terms, each with one atom dropped, or given the next knot or another shape."""
+    chances = np.cumsum(importance * ~atoms.is_plain(terms))
+    if not chances.any():
+        return atoms.constants(0)
+    which, where, how, side = rng.random((4, TUNING.variants))
+    new = atoms.take(terms, chances.searchsorted(which * chances[-1]))
+    degrees, rows = atoms.degrees(new), np.arange(len(which))
+    atom = rows, (where * degrees).astype(np.int64)
+    columns, kinds, knots = (part[atom] for part in new)
+    sizes = bins.sizes[columns]
+    place = ((bins.knots[columns] < knots[:, None]) & (np.arange(WIDTH) < sizes[:, None])).sum(1)
+    place = np.clip(place + (3 * side).astype(np.int64) - 1, 0, np.maximum(sizes - 2, 0))
+    is_curve = (sizes > 2) & (kinds < atoms.EQUAL)
+    new.knots[atom] = np.where(is_curve & (how >= 0.4), bins.knots[columns, place], knots)
+    new.kinds[atom] = np.where(is_curve & (how < 0.4), _OTHER_SHAPE[kinds], kinds)
+    dropped = rows[(degrees > 1) & ((how < 0.2) | ~is_curve)]
+    for part in new:
+        part[dropped, atom[1][dropped]] = part[dropped, degrees[dropped] - 1]
+        part[dropped, degrees[dropped] - 1] = 0
+    return new
 
 
 def propose(

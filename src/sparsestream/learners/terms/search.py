@@ -80,9 +80,11 @@ class Search:
         count = min(TUNING.candidates, most_terms // 2, n)
         count //= 2 if atoms.is_plain(held).all() else 1  # no faint term is wanted yet
         new = proposals.propose(parents, bins, table.cells, residuals, weights, is_used, count)
-        terms = _pool(held, new, bins)
+        lean = np.abs(self.lean.weights[:-1]) > 0
+        variants = proposals.variants(held, self.importance * lean, bins, rng)
+        terms = _pool(held, atoms.join(new, variants), bins)
         moments = moments_of(terms, bins, table.cells, others, weights, errors)
-        kept = self._refit(terms, moments, d, most_terms)
+        kept, is_known = self._refit(terms, moments, d, most_terms)
 
         terms, means = atoms.take(terms, kept), moments.means[kept]
         spreads = np.sqrt(np.abs(moments.gram.diagonal()[kept])) * moments.scales[kept]
@@ -91,17 +93,22 @@ class Search:
         lean, full = self.lean.weights[:-1], self.full.weights[:-1]
         blend, margin = lean + self.trial.share() * (full - lean), TUNING.margin * (high - low)
         intercept = float(centres[1] + moments.means[-1] - blend @ means)
-        is_clear, bounds = self.lean.priors[:-1] > 0, (low - margin, high + margin)
+        is_clear = np.where(
+            atoms.is_plain(terms), is_known[terms.columns[:, 0]], self.lean.priors[:-1] > 0
+        )
+        bounds = low - margin, high + margin
         fit = TermFit(
             table.features, terms, bins.ranges, blend, intercept, means, spreads, is_clear, bounds
         )
         return fit.tidied()
 
-    def _refit(self, terms: Terms, moments: Moments, n_columns: int, most_terms: int) -> Indices:
-        """Make the two fits anew, and return the places of their terms. Those held come first."""
+    def _refit(
+        self, terms: Terms, moments: Moments, n_columns: int, most_terms: int
+    ) -> tuple[Indices, Flags]:
+        """Make the two fits anew. Return the places of their terms, and the known columns."""
         units = moments.scales[-1] / moments.scales[:-1]
         n_lean, n_held = np.count_nonzero(self.lean.priors[:-1]), len(self.importance)
-        choice = choose(terms, moments, self.lean.priors[:n_lean] / units[:n_lean], n_columns)
+        choice = choose(terms, moments, n_lean, n_columns)
         lean, priors = lean_fit(moments.gram, choice), np.zeros(len(units))
         priors[:n_held] = self.full.priors[:-1] / units[:n_held]
         full = full_fit(terms, moments.gram, choice, priors, most_terms) or lean
@@ -111,7 +118,7 @@ class Search:
         places = np.append(kept, -1)
         self.lean = Fitted._make((part * units)[places] for part in lean)
         self.full = Fitted._make((part * units)[places] for part in full)
-        return kept
+        return kept, choice.is_known
 
     def _residuals(
         self, held: Terms, ranges: Ranges, table: Table, others: Array, weights: Array
@@ -144,5 +151,5 @@ def _pool(held: Terms, new: Terms, bins: Bins) -> Terms:
     lacks_line = atoms.uses(held, d) + atoms.uses(new, d) > 0
     lacks_line[held.columns[atoms.is_plain(held), 0]] = False
     lines = proposals.lines(bins, np.flatnonzero(lacks_line))
-    terms = atoms.join(held, lines, atoms.take(new, ~atoms.is_plain(new)))
+    terms = atoms.join(held, lines, atoms.take(new, atoms.is_tidy(new) & ~atoms.is_plain(new)))
     return atoms.take(terms, atoms.first_of_each(terms))

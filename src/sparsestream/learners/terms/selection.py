@@ -1,7 +1,7 @@
 """Choose the clear terms: those that gain more than the search could have found by chance.
 
-This is stepwise selection on a Gram matrix under the sweep operator, with a ridge penalty for each
-term. The last two rows of the matrix are the context, which is always in, and the target.
+This is stepwise selection on a Gram matrix under the sweep operator, with a small ridge
+penalty. The last two rows of the matrix are the context, and the target.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from sparsestream.core.arrays import Array, Flags, Indices
 from sparsestream.core.kernel import inlined, kernel, vectorised
@@ -51,65 +50,45 @@ class _Pool(NamedTuple):
 class _Rules(NamedTuple):
     n_rows: float
     n_columns: float
+    penalty: float  # of every term, while they are being chosen
     column_price: float
     known_column: float
-    widest_prior: float
     shrinkage: float
 
 
-def choose(terms: Terms, moments: Moments, priors: Array, n_columns: int) -> Choice:
-    """The first terms are in at the start, with these prior deviations of their scaled weights."""
-    count, is_grown, n_rows = len(terms.kinds), ~atoms.is_plain(terms), moments.n_rows
-    variances = np.where(is_grown[: len(priors)], priors**2, TUNING.widest_prior)
-    held = np.clip(moments.noise / variances, LEAST_PENALTY, 1e6)
-    is_in = np.arange(count + 1) < len(held)
-    degrees = np.append(atoms.degrees(terms) * is_grown, -1)
+def choose(terms: Terms, moments: Moments, n_held: int, n_columns: int) -> Choice:
+    """The first ``n_held`` terms were clear at the last round, and pay less.
+
+    Selection starts from nothing, so that one good term can take the place of several rough ones.
+    """
+    count, luck = len(terms.kinds), 2 * math.log(n_columns)
+    degrees = np.append(atoms.degrees(terms) * ~atoms.is_plain(terms), -1)
     prices = TUNING.price + TUNING.atom_price * (degrees - 1)
-    luck = 2 * math.log(n_columns)
-    clear = atoms.take(terms, is_in[:-1] & is_grown)
+    prices[:n_held] *= TUNING.kept_price
     pool = _Pool(
-        swept=_sweep_first(moments.gram, held),
-        penalties=np.append(held, np.ones(count + 1 - len(held))),
-        is_in=is_in,
+        swept=moments.gram.copy(),
+        penalties=np.ones(count + 1),
+        is_in=np.zeros(count + 1, bool),
         columns=terms.columns,
         degrees=degrees,
-        prices=prices * np.where(is_in, TUNING.kept_price, 1.0),
+        prices=prices,
         first_prices=TUNING.first_price + luck + TUNING.first_atom_price * (degrees - 1),
         doubts=moments.doubts,
-        uses=atoms.uses(clear, n_columns),
-        lines=np.array([len(held) - len(clear.kinds)]),
-        grown=np.array([len(clear.kinds)]),
+        uses=np.zeros(n_columns, np.int64),
+        lines=np.zeros(1, np.int64),
+        grown=np.zeros(1, np.int64),
         scratch=np.zeros(count + 2),
     )
     rules = _Rules(
-        n_rows - 1.0,
-        float(n_columns),
-        TUNING.column_price + luck,
-        TUNING.known_column,
-        TUNING.widest_prior,
-        TUNING.shrinkage,
+        n_rows=moments.n_rows - 1.0,
+        n_columns=float(n_columns),
+        penalty=max(moments.noise / TUNING.widest_prior, LEAST_PENALTY),
+        column_price=TUNING.column_price + luck,
+        known_column=TUNING.known_column,
+        shrinkage=TUNING.shrinkage,
     )
     noise = _choose(pool, rules)
-    return Choice(is_in, pool.penalties, noise, n_rows, pool.uses > 0)
-
-
-def inverse_factor(gram: Array, penalties: Array) -> Array:
-    """The lower triangle R for which R'R is the inverse of the penalised Gram matrix."""
-    system = np.array(gram.T, order="F")
-    system[np.diag_indices(len(system))] += penalties
-    factor, _ = lapack.dpotrf(system, lower=1, clean=1, overwrite_a=1)
-    inverse: Array = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
-    return inverse
-
-
-def _sweep_first(gram: Array, penalties: Array) -> Array:
-    k, swept = len(penalties), gram.copy()
-    if k:
-        root = inverse_factor(gram[:k, :k], penalties)
-        half = root @ gram[:k, k:]
-        swept[:k, :k], swept[k:, :k] = -(root.T @ root), half.T @ root
-        swept[k:, k:] -= half.T @ half
-    return swept
+    return Choice(pool.is_in, pool.penalties, noise, moments.n_rows, pool.uses > 0)
 
 
 @vectorised
@@ -123,8 +102,8 @@ def _flip(pool: _Pool, t: int, penalty: float) -> None:
         add_scaled(swept[i, : i + 1], -row[i] / pivot, row)
     for i in range(row.size):
         swept[max(i, t), min(i, t)] = sign * row[i] / pivot
-    swept[t, t] = -1 / pivot - (0.0 if entering else pool.penalties[t])
-    pool.penalties[t], pool.is_in[t] = penalty, entering
+    swept[t, t] = -1 / pivot - (0.0 if entering else penalty)
+    pool.is_in[t] = entering
     pool.lines[0] += sign * (pool.degrees[t] == 0)
     pool.grown[0] += sign * (pool.degrees[t] > 0)
     for place in range(pool.degrees[t]):
@@ -154,10 +133,10 @@ def _judge(pool: _Pool, rules: _Rules, t: int, noise: float) -> tuple[float, flo
     """What the term gains beyond its price, given the others that are in, and its best penalty."""
     square, cross = pool.swept[t, t], pool.swept[-1, t]
     if pool.is_in[t]:
-        square, cross = -1 / square - pool.penalties[t], -cross / square
+        square, cross = -1 / square - rules.penalty, -cross / square
     if not square > 1e-7:
         return -1.0, 1.0
-    least, is_grown = max(noise / rules.widest_prior, LEAST_PENALTY), pool.degrees[t] > 0
+    least, is_grown = rules.penalty, pool.degrees[t] > 0
     gain = cross * cross / ((square + least) * noise)
     penalty = max(square / max(gain / (rules.shrinkage if is_grown else 1.0) - 1, 0.3), least)
     return gain / (pool.doubts[t] if is_grown else 1.0) - _price(pool, rules, t), penalty
@@ -165,29 +144,23 @@ def _judge(pool: _Pool, rules: _Rules, t: int, noise: float) -> tuple[float, flo
 
 @kernel
 def _choose(pool: _Pool, rules: _Rules) -> float:
-    """Lines go first, unshrunk, so that no term is taken or kept for what a line explains."""
+    """Lines go first, so that no term is taken for what a line explains. Drops go before adds."""
     count, noise = len(pool.is_in), 1.0
-    least = max(pool.swept[-1, -1] / rules.n_rows / rules.widest_prior, 1e-6)
-    for t in range(count):
-        if pool.degrees[t] == 0 and not pool.is_in[t] and pool.uses[pool.columns[t, 0]]:
-            _flip(pool, t, least)
-    for most_atoms in (0, atoms.MOST_ATOMS):
-        for _ in range(count + 20):
+    for stage in range(2):
+        for _ in range(2 * count):
             noise = max(pool.swept[-1, -1], _LEAST_NOISE) / rules.n_rows
-            best, most, best_penalty = -1, 0.0, 0.0
+            best, most = -1, 0.0
             for t in range(count):
-                if pool.degrees[t] <= most_atoms or pool.is_in[t]:
-                    profit, penalty = _judge(pool, rules, t, noise)
-                    urge = -1e6 * profit if pool.is_in[t] else profit - 0.5  # drops come first
+                if stage or pool.degrees[t] <= 0:
+                    profit, pool.penalties[t] = _judge(pool, rules, t, noise)
+                    urge = -1e9 * profit if pool.is_in[t] else profit - 0.5
                     if urge > most:
-                        best, most, best_penalty = t, urge, penalty
+                        best, most = t, urge
+                    pool.scratch[t] = profit
             if best < 0:
                 break
-            _flip(pool, best, best_penalty)
-        for t in range(count):
-            profit, pool.scratch[t] = _judge(pool, rules, t, noise)
-            if not most_atoms and pool.is_in[t] and pool.degrees[t] == 0:
-                pool.uses[pool.columns[t, 0]] += profit > rules.known_column
-    for t in range(count):
-        pool.penalties[t] = pool.scratch[t]
+            _flip(pool, best, rules.penalty)
+        for t in range(0 if stage else count):
+            if pool.is_in[t] and pool.degrees[t] == 0:
+                pool.uses[pool.columns[t, 0]] += pool.scratch[t] > rules.known_column
     return noise

@@ -9,7 +9,8 @@ class Tuning(NamedTuple):
     # What a round looks at.
     knots: int = 20  # in each column
     parents: int = 48
-    candidates: int = 100
+    candidates: int = 90
+    variants: int = 24
     most_terms: int = 200
     most_wide_terms: int = 60
     watched: tuple[int, int] = (16, 48)  # the fewest and the most features kept of wide rows
@@ -21,7 +22,7 @@ class Tuning(NamedTuple):
     kept_price: float = 0.7  # the share of those two that a term pays to stay
     first_price: float = 2.0  # and 2 log d; it is spread over the clear terms that there are
     first_atom_price: float = 4.0
-    column_price: float = 5.0  # and 2 log d, for a column that is not known to matter
+    column_price: float = 7.0  # and 2 log d, for a column that is not known to matter
     known_column: float = 8.0  # a line that gains this much beyond its price makes its column known
     trusted_rows: float = 4.0  # how many rows' worth of trust the overall noise level gets
 
