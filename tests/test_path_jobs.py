@@ -127,6 +127,14 @@ def test_lacking_future_values_are_named_and_widen_the_interval():
     assert (cut.forecasts.select(width).to_numpy() > whole.forecasts.select(width).to_numpy()).all()
 
 
+def test_a_series_with_another_step_is_not_forced_onto_the_grid():
+    table = shops().filter((pl.col("shop") != 8) | (pl.col("month").dt.month() % 3 == 0))
+    assert list(ss.forecast(table, "sales", **OPTIONS).failed) == ["8"]
+    lagged = ss.backtest(table, "sales", time="month", group="shop", lags=1)
+    alone = ss.backtest(table.filter(shop=8).drop("shop"), "sales", time="month", lags=1)
+    assert lagged.breakdown.filter(group="8")["rmse"].item() == pytest.approx(alone.rmse)
+
+
 def test_short_and_bad_series_are_named_and_the_others_go_on():
     table = shops().filter((pl.col("shop") != 8) | (pl.col("month") > date(2020, 9, 1)))
     result = ss.forecast(with_cell(table, 5, "sales", np.inf), "sales", **OPTIONS | {"known": None})
@@ -145,7 +153,7 @@ def test_short_and_bad_series_are_named_and_the_others_go_on():
         ({"steps": None, "windows": 3}, "windows= needs steps="),
         ({"quantiles": [10, 90]}, "between 0 and 1"),
         ({"group": None}, "same time.*group="),
-        ({"frequency": "year"}, "Many rows share a step of 1 year"),
+        ({"frequency": "year"}, "not have one row for each step of 1 year"),
         ({"steps": None}, "no row to forecast.*steps="),
     ],
 )

@@ -16,12 +16,12 @@ from sparsestream.errors import InputError, option
 from sparsestream.features.calendar import is_holiday
 from sparsestream.timeline.cursor import check_spacing
 from sparsestream.timeline.groups import Groups
+from sparsestream.timeline.inference import has_another_step
 from sparsestream.timeline.observations import Observations, has_a_value
 from sparsestream.timeline.schema import Schema
 
 MOST_CELLS = 400_000_000
 _MOST_CATEGORIES = 64  # of one known column; later ones get no indicator
-_MOST_SHARED = 0.2  # of the rows: past this share off the grid, the step is too long for the table
 
 
 def steps_of(rows: Observations, schema: Schema) -> Indices:
@@ -33,10 +33,11 @@ def steps_of(rows: Observations, schema: Schema) -> Indices:
     moves, gaps = np.diff(rows.times, prepend=-np.inf) > 0, np.diff(steps, prepend=-1) - 1
     moves[starts[:-1]], gaps[starts[:-1]] = True, 0
     check_spacing(rows, moves, gaps)
-    if np.mean(gaps < 0) > _MOST_SHARED:
+    later = np.delete(np.arange(len(rows)), starts[:-1])
+    if has_another_step(rows.series[later], gaps[later] + 1).any():
         raise InputError(
-            f"Many rows share a step of {schema.grid}, and a path needs one row for each step. "
-            f"Add them up first, or give a shorter {option('frequency')}."
+            f"The series does not have one row for each step of {schema.grid}. Give the "
+            f"{option('frequency')} that it has; series of different ones need a job each."
         )
     return steps
 

@@ -80,7 +80,10 @@ def make_spec(table: Table, options: Options) -> Spec:
         return [table.resolve(name) for name in table.expand(given)]
 
     targets = columns(options.target)
-    if not targets and len(table.columns) > 1:
+    if not targets:
+        keys = set(columns(options.time + options.group + options.id))
+        targets = [name for name in table.columns if name not in keys]
+    if not options.target and len(targets) != 1:
         raise InputError(f"Name the column to forecast with {option('target')}.")
     asked, horizon, steps = options.lag_list(), options.horizon or 1, options.step_range()
     lags = [lag for lag in asked if lag]
@@ -94,7 +97,7 @@ def make_spec(table: Table, options: Options) -> Spec:
     if options.holidays:
         check_place(options.holidays)
     spec = Spec(
-        targets=targets or table.columns,
+        targets=targets,
         time_parts=columns(options.time),
         group=columns(options.group),
         id=columns(options.id),

@@ -21,6 +21,7 @@ from sparsestream.timeline.grid import (
 
 _FIRST_GAPS, _FIRST_TIMES = 200, 30  # the grid is settled by whichever takes longer
 _MOST_GAPS = 20_000
+_FEWEST_GAPS = 6  # that show a step
 _OUTAGES = 2  # so many long gaps say nothing of the usual spacing
 _JITTER = 0.15  # of a step: a gap this near to a whole number of steps is on the grid
 _ON_GRID, _NEXT_STEP = 0.8, 1 / 3  # the least shares of the gaps: on the grid, and of one step
@@ -40,7 +41,8 @@ def infer_grid(
     """The grid of the first times, in any order. Without one that most of them keep to, rows.
 
     Unless a grid ``is_needed``, so too where most of its steps would be absent, as between the
-    sessions of a market: lags would then mostly be forecasts of times that never have a row.
+    sessions of a market: lags would then mostly be forecasts of times that never have a row. And so
+    too where the series differ in their step.
     """
     order = np.lexsort((times, series))
     series, times, offsets = series[order], times[order], offsets[order]
@@ -65,8 +67,19 @@ def infer_grid(
         on_grid = (np.abs(after - before - steps) <= _JITTER) & (steps > 0)
         if on_grid.mean() >= _ON_GRID and (on_grid & (steps == 1)).mean() >= _NEXT_STEP:
             is_sparse = np.sort(steps)[:-_OUTAGES].sum() > 2 * len(steps)
-            return replace(Grid() if is_sparse and not is_needed else grid, settled_by=until)
+            fits = not (is_sparse or has_another_step(series[ends], steps).any())
+            return replace(grid if fits or is_needed else Grid(), settled_by=until)
     return Grid(settled_by=until)
+
+
+def has_another_step(series: Indices, gaps: Array | Indices) -> Flags:
+    """For gaps in steps, in the order of their series: whether that keeps to a step of its own."""
+    starts = np.flatnonzero(np.diff(series, prepend=-1))
+    counts = np.diff(starts, append=len(series))
+    least, most = np.minimum.reduceat(gaps, starts), np.maximum.reduceat(gaps, starts)
+    is_longer = (least > 1) & (most <= 1.2 * least)
+    is_shorter = np.add.reduceat(gaps == 0, starts) > (1 - _ON_GRID) * counts
+    return np.repeat((counts >= _FEWEST_GAPS) & (is_longer | is_shorter), counts)
 
 
 def _candidates(before: Array, after: Array, has_dates: bool) -> Iterator[Grid]:

@@ -47,8 +47,9 @@ class GrownRule(NamedTuple):
     @property
     def strength(self) -> float:
         """The linear learner's coefficient of the terms' part."""
-        place = self.linear.screen.places[self.column]
-        return float(self.linear.coef[place]) if self.column >= 0 else 0.0
+        if self.column < 0:
+            return 0.0
+        return float(self.linear.coef[self.linear.screen.places[self.column]])
 
     def widen(self, X: Rows) -> Rows:
         return X if self.column < 0 else with_column(X, self.column, self.part.predict(X))
