@@ -31,10 +31,11 @@ def find_seasons(labels: Array, sample: list[Indices]) -> tuple[int, ...]:
     >>> find_seasons(noise + 3 * (np.arange(300) % 9 == 0), [np.arange(300)])
     (9,)
     """
-    series = [_whitened(_standardised(labels[rows])) for rows in sample]
+    series = [_standardised(labels[rows]) for rows in sample]
     seasons: list[int] = []
     while series and len(seasons) < 2:
-        gains = _season_gains(series)
+        gains = _season_gains([_whitened(x) for x in series])
+        gains[[p for season in seasons for p in range(1, season + 1) if season % p == 0]] = 0
         best = int(gains.argmax())
         if gains[best] <= 0:
             break
