@@ -40,7 +40,7 @@ def test_links_lead_somewhere(page):
             assert anchor.replace("-", " ") in headings
 
 
-@pytest.mark.parametrize("name", ["fourier_dictionary", "regret"])
+@pytest.mark.parametrize("name", ["fourier_dictionary", "grown_terms", "regret"])
 def test_example_programs_run(name, capsys):
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     assert "SeqSEW" in capsys.readouterr().out

@@ -88,8 +88,9 @@ def _usual_sizes(terms: Terms, bins: Bins) -> Array:
     acts = np.where(values > 0, kinds != atoms.FALLING, (values < 0) & (kinds != atoms.RISING))
     counts = bins.counts[columns] * acts
     sizes[is_slope] = np.sqrt(np.vecdot(counts * values, values) / (counts.sum(axis=1) + 1e-9))
+    sizes[is_slope] += 1e-6 * (bins.ranges.high - bins.ranges.low)[columns]
     product: Array = sizes.prod(axis=1)
-    return np.where(product > 1e-150, product, 1.0)
+    return np.where(product > 1e-300, product, 1.0)
 
 
 @vectorised

@@ -18,8 +18,6 @@ from sparsestream.learners.terms.fit import TermFit
 from sparsestream.learners.terms.model import GrownModel
 from sparsestream.learners.terms.tuning import TUNING
 
-_CURVE_ROWS = 1024
-
 
 @dataclass(frozen=True, eq=False)
 class GrownTerms:
@@ -149,15 +147,18 @@ def curve(model: GrownModel, feature: int, points: int) -> Curve:
         values = np.linspace(values[0], values[-1], points)
     effects = (rule.linear.coef[place] if place >= 0 else 0.0) * (values - values[0])
     if feature in part.features:
-        cells = cells[features.searchsorted(part.features), :: cells.shape[1] // _CURVE_ROWS + 1]
-        effects += rule.strength * _dependence(part, feature, np.ascontiguousarray(cells), values)
+        cells = cells[features.searchsorted(part.features)]
+        effects += rule.strength * _dependence(part, feature, cells, values)
     return Curve(values, effects - np.interp(own, values, effects).mean())
 
 
 def _dependence(part: TermFit, feature: int, cells: Array, values: Array) -> Array:
     """A term is its atoms of the feature times its others, so only the others need a mean."""
-    terms, is_own = part.terms, part.features[part.terms.columns] == feature
+    place = part.features.searchsorted(feature)
+    part = part.only(np.flatnonzero((part.terms.columns == place).any(axis=1)))
+    terms, is_own = part.terms, part.terms.columns == place
     others = terms._replace(kinds=np.where(is_own, atoms.NONE, terms.kinds))
     own = terms._replace(kinds=np.where(is_own, terms.kinds, atoms.NONE))
-    weights = part.weights * atoms.values_of(others, part.ranges, cells).mean(axis=1)
+    totals = sum(block.sum(axis=1) for _, block in atoms.in_blocks(others, part.ranges, cells))
+    weights = part.weights * totals / cells.shape[1]
     return atoms.weighted_sum(own, part.ranges, np.tile(values, (len(cells), 1)), weights)

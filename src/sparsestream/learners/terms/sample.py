@@ -21,7 +21,7 @@ NARROW = 128  # the most cells of a row that are kept
 MOST_ROWS = 2**15
 MOST_CELLS = 2**20
 _GOLDEN = 0x9E3779B9  # the golden ratio's fractional part, times 2^32
-_MOST_LOOSE = 256  # pieces, before they are joined
+_MOST_PIECES = 32
 
 
 class Kept(NamedTuple):
@@ -56,7 +56,6 @@ class Kept(NamedTuple):
 class Sample:
     most_cells: int
     pieces: list[Kept] = field(default_factory=lambda: [Kept.empty()])
-    n_loose: int = 0  # how many of the last pieces have not been joined
     rate: float = 1.0
     n_cells: int = 0  # those kept at the last round, and those offered since
     n_too_wide: int = 0  # rows refused since the last round
@@ -77,16 +76,15 @@ class Sample:
             piece = piece.only(piece.lengths.cumsum() <= room)
         if len(piece.y):
             self.pieces.append(piece)
-            self.n_loose += 1
-        if self.n_loose == _MOST_LOOSE:
-            self.pieces[-_MOST_LOOSE:], self.n_loose = [_joined(self.pieces[-_MOST_LOOSE:])], 0
+        if len(self.pieces) > _MOST_PIECES:  # the first, from the last round, is much the largest
+            self.pieces[1:] = [_joined(self.pieces[1:])]
 
     def kept(self) -> Kept:
         return _joined(self.pieces)
 
     def keep(self, kept: Kept) -> None:
         """Replace the rows."""
-        self.pieces, self.n_loose, self.n_cells, self.n_too_wide = [kept], 0, len(kept.values), 0
+        self.pieces, self.n_cells, self.n_too_wide = [kept], len(kept.values), 0
 
     def thin(self, kept: Kept, oldest: float, span: float) -> None:
         """Drop rows before ``oldest``, and lower the rate so that ``span`` rows would fit."""
