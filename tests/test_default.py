@@ -1,11 +1,13 @@
 from itertools import combinations, pairwise
 from math import comb
 
+import numba
 import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
+from scipy.special import softmax
 from sklearn.linear_model import LinearRegression
 
 import sparsestream as ss
@@ -63,34 +65,36 @@ def test_the_chain_matches_a_sum_over_all_supports():
         mean[support] += weight * beta
     sampler, problem = chain.Chain.empty(7), remembered(X, y).correlations()
     sampler.signal_to_noise, fixed_slab = 1e-9, fields(Tuning(slab=0.0, largest_penalty=penalty))
-    sampler.sample(problem, np.ones(7), 200_000, 0.0, new_seed(0), fixed_slab)
-    found = sampler.posterior
-    assert_allclose(found.inclusion, inclusion / mass, atol=0.015)
-    assert_allclose(found.mean, mean / mass, atol=0.005)
+    found = np.empty(7)
+    sampler.sample(problem, np.ones(7), 200_000, 0.0, new_seed(0), fixed_slab, found)
+    assert_allclose(sampler.inclusion, inclusion / mass, atol=0.015)
+    assert_allclose(found * X.std(axis=0) / y.std(), mean / mass, atol=0.005)
 
 
 @pytest.mark.parametrize("shape", [(200, 12), (15, 60)], ids=["gram", "rows"])
-def test_the_ridge_ladder_matches_direct_solves(shape):
+def test_the_ridge_ladders_match_direct_solves(shape):
     X, y = sparse_stream(*shape)
-    power, ladder = (
-        np.random.default_rng(1).uniform(0.1, 1, shape[1]),
-        ridge.Ladder.empty(shape[1], Tuning()),
-    )
-    problem, blend = remembered(X, y).correlations(), np.empty(shape[1])
-    ladder.refit(problem, power, 0.0, np.ones(shape[1]), 1.0, fields(Tuning(tolerance=0.0)), blend)
-    centred = X - X.mean(axis=0)
-    for coef, penalty in zip(ladder.coefs[:6], ridge.PENALTIES, strict=False):
-        penalties = penalty * X.var(axis=0) * power.sum() / power
-        assert_allclose(
-            coef, np.linalg.solve(centred.T @ centred + np.diag(penalties), y @ centred), atol=1e-5
-        )
+    m, tuning = shape[1], Tuning(tolerance=0.0, prime_floor=0.0)
+    power, ladders = np.random.default_rng(1).uniform(0.1, 1, m), ridge.Ladders.empty(2, m, tuning)
+    problem, blends = remembered(X, y).correlations(), np.empty((3, m))
+    ladders.refit(problem, power, np.ones(m), 0.0, [True, True], fields(tuning), blends)
+    Z, weights = X - X.mean(axis=0), softmax(-tuning.ladder_heat * ladders.losses[0])
+    for c, variances in enumerate([power / power.sum(), 1 / m]):
+        penalties = [np.diag(each * X.var(axis=0) / variances) for each in ridge.PENALTIES]
+        expected = np.array([np.linalg.solve(Z.T @ Z + penalty, y @ Z) for penalty in penalties])
+        assert_allclose(ladders.rungs[c] * ladders.units[c], expected, atol=1e-5)
+        assert_allclose(blends[1 + c], weights @ expected, atol=1e-5)
 
 
 def test_a_correction_without_drift_is_ridge_regression():
     X, y = sparse_stream(50, d := correction.TERMS)
-    mean, covariance = np.zeros(d), 0.1 * np.eye(d)
+    mean, covariance, update = (
+        np.zeros(d),
+        0.1 * np.eye(d),
+        numba.njit(correction.update_filter.py_func),
+    )
     for x, label in zip(X, y, strict=True):
-        correction.update_filter.py_func(mean, covariance, x, label, 1.0, 0.0, 1.0, np.empty(d))
+        update(mean, covariance, x, label, 1.0, 0.0, 1.0, np.empty(d))
     assert_allclose(mean, np.linalg.solve(X.T @ X + 10 * np.eye(d), y @ X))
 
 
@@ -199,3 +203,58 @@ def test_dict_keys_may_outgrow_the_working_set():
         x = {key: value for key, value in x.items() if value}
         model.learn_one(x, x["early"] + x.get("late", 0) + 0.1 * rng.normal())
     assert model.sparse_model().weights == pytest.approx({"early": 1, "late": 1}, abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_explanation_sums_to_its_forecast(seed):
+    rng = np.random.default_rng(seed)
+    X, y = sparse_stream(400, 8, seed=seed)
+    y += np.cumsum(rng.normal(0, 0.2, 400)) + 3 * X[:, 5] * (np.arange(400) > 250)
+    y = np.maximum(y - y.mean(), 0) if seed % 2 else y
+    X[rng.random(X.shape) < 0.05], X[rng.random(X.shape) < 0.002] = np.nan, 1e7
+    model = ss.SparseRegressor(terms=[None, "auto", None][seed % 3])
+    for rows in np.split(np.arange(400), [1, 2, 9, 40, 255, 270, 330]):
+        model.predict_then_learn(X[rows], y[rows], delay=seed % 4 * 3)
+        tried = np.r_[X[rng.integers(400, size=30)], 9 * X[:10]]
+        made = [model.predict_one(x) for x in tried]
+        assert_allclose([sum(model.explain(x).values()) for x in tried], made, rtol=0, atol=1e-8)
+        assert_allclose(model.predict(tried), made, rtol=0, atol=1e-8)
+
+
+def test_an_explanation_gives_each_feature_its_effect():
+    X, y = sparse_stream(2000, 6, noise=0.05)
+    model = ss.SparseRegressor().fit(pl.DataFrame(X + 10, list("abcdef")), y + 20)
+    row = dict(zip("abcdef", [13, 10.5, 10, 10, 10, 15], strict=True))
+    expected = dict.fromkeys([*row, "(corrections)", "(clipping)"], 0)
+    expected |= {"(base)": 20, "a": 3, "b": -0.5}
+    assert dict.fromkeys(row, 0) | model.explain(row) == pytest.approx(expected, abs=0.1)
+    parts = model.explain(row | {"a": -20})
+    assert parts["(clipping)"] == pytest.approx(10.5, abs=0.2)
+
+
+def test_a_changed_parameter_takes_effect_or_is_refused():
+    X, y = sparse_stream(300, 10)
+    model = ss.SparseRegressor().partial_fit(X[:200], y[:200])
+    model.set_params(always_include=[9]).partial_fit(X[200:201], y[200:201])
+    assert model.get_support(indices=True).tolist() == [0, 1, 2, 3, 9]
+    before = model.predict(X)
+    for change in ({"half_life": 5}, {"max_memory": 1e7}, {"always_include": [10]}):
+        former = model.get_params()
+        with pytest.raises(ss.InputError, match=next(iter(change))):
+            model.set_params(**change).partial_fit(X, y)
+        assert_array_equal(model.set_params(**former).predict(X), before)
+    model.partial_fit(X, y).set_params(half_life=5).fit(X, y).partial_fit(X, y)
+    with pytest.raises(ss.InputError, match="fit_intercept cannot change from True to False"):
+        ss.OnlineLasso().fit(X, y).set_params(fit_intercept=False).learn_one(X[0], 1.0)
+
+
+def test_a_code_for_missing_stays_missing_and_a_value_that_matters_is_learnt():
+    X, y = sparse_stream(3000, 6)
+    is_odd, later = np.arange(3000) % 50 == 49, np.arange(3000) > 1500
+    X[is_odd, 0] = -9999
+    errors = ss.SparseRegressor().predict_then_learn(X, y) - y
+    assert np.mean(errors[later & ~is_odd] ** 2) < 0.29
+    X, y = sparse_stream(3000, 6)
+    X[is_odd, 5], y = 5000, y + 2 * is_odd
+    errors = ss.SparseRegressor().predict_then_learn(X, y) - y
+    assert abs(errors[later & is_odd].mean()) < 0.3

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -22,3 +23,8 @@ def fields(template: object, count: int = 1) -> Fields:
     result = np.zeros(count, dtype)
     result[:] = tuple(values.values())
     return result
+
+
+def zeros(size: int, dtype: type = float) -> Any:
+    """A dataclass's field that starts as an array of zeros."""
+    return field(default_factory=lambda: np.zeros(size, dtype))

@@ -17,6 +17,8 @@ _LN2_LOW = 1.9082149292705877e-10
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
 _ATANH_SERIES = tuple(2 / n for n in range(21, 0, -2))
+# For `exp` and `log` to about six digits, in half the time.
+SHORT_EXP, SHORT_LOG = _EXP_SERIES[-7:], _ATANH_SERIES[-4:]
 
 
 @vectorised
@@ -84,20 +86,20 @@ def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
 
 
 @inlined
-def exp(x: float) -> float:
+def exp(x: float, series: tuple[float, ...] = _EXP_SERIES) -> float:
     """e^x to a few units of rounding; 0 below -700, and e^700 above 700."""
     bounded = clip(x, -700.0, 700.0)
     twos = np.floor(bounded * (1 / math.log(2)) + 0.5)
     rest = bounded - twos * _LN2_HIGH - twos * _LN2_LOW
     power = np.int64((np.int64(twos) + 1023) << 52).view(np.float64)
-    return 0.0 if x < -700.0 else _polynomial(_EXP_SERIES, rest) * power
+    return 0.0 if x < -700.0 else _polynomial(series, rest) * power
 
 
 @inlined
-def log(x: float) -> float:
+def log(x: float, series: tuple[float, ...] = _ATANH_SERIES) -> float:
     """ln x to a few units of rounding, for finite x > 1e-300; about -709 at 0."""
     bits = np.float64(x).view(np.int64)
     twos = (bits - _SQRT_HALF_BITS) >> 52
     near_one = np.int64(bits - (twos << 52)).view(np.float64)
     ratio = (near_one - 1.0) / (near_one + 1.0)
-    return twos * math.log(2) + ratio * _polynomial(_ATANH_SERIES, ratio * ratio)
+    return twos * math.log(2) + ratio * _polynomial(series, ratio * ratio)

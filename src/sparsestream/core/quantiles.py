@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from sparsestream.core.arrays import Array, Indices
-from sparsestream.core.fields import Fields, fields
+from sparsestream.core.fields import Fields, fields, zeros
 from sparsestream.core.kernel import inlined
 from sparsestream.core.operators import clip, dot
 from sparsestream.core.parameters import check_number
@@ -25,7 +25,7 @@ from sparsestream.errors import InputError
 _TAIL = np.array([0.0005, 0.005, 0.025, 0.1, 0.25])
 LEVELS = np.concatenate([_TAIL, [0.5], 1 - _TAIL[::-1]])  # of the knots
 _FIRST_KNOTS = stdtrit(7, LEVELS) / 0.9  # Student's t, over its mean absolute value
-_STEPS = 0.35 / np.sqrt(LEVELS * (1 - LEVELS))
+_STEPS = 0.25 / np.sqrt(LEVELS * (1 - LEVELS))
 _SETTLED_ROWS = 1000  # the steps shrink until here, and then stay able to follow a change
 _RATES = np.array([0.2, 0.03, 0.003])  # of the averages of the errors' size
 _BLEND_RATE, _LEAST_SHARE = 0.05, 0.02  # how fast the averages' shares move, and their floor
@@ -47,7 +47,7 @@ class Errors:
     count: int = 0  # of the errors, which are fewer where labels come late
     floor: float = 0.0  # of every quantile: 0 until a label is negative, and then -inf
     last: float = 0.0  # the size of the last error that was not 0
-    sizes: Array = field(default_factory=lambda: np.zeros(len(_RATES)))  # mean absolute errors
+    sizes: Array = zeros(len(_RATES))  # mean absolute errors
     shares: Array = field(default_factory=lambda: np.array([0.2, 0.4, 0.4]))  # of each size
     knots: Array = field(default_factory=_FIRST_KNOTS.copy)
 

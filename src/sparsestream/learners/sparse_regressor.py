@@ -21,7 +21,7 @@ from sparsestream.errors import InputError, suggestion
 from sparsestream.learners.default import lasting as linear_lasting
 from sparsestream.learners.default import rows
 from sparsestream.learners.default.model import LinearModel
-from sparsestream.learners.default.sparse_model import SparseModel, choose
+from sparsestream.learners.sparse_model import SparseModel, choose
 from sparsestream.learners.terms import lasting as terms_lasting
 from sparsestream.learners.terms import reading
 from sparsestream.learners.terms.grower import Grower

@@ -12,7 +12,7 @@ from sparsestream.core.lasting import Lasting
 from sparsestream.core.steps import Block
 from sparsestream.errors import InputError
 from sparsestream.learners import all_learners
-from sparsestream.learners.default.sparse_model import SparseModel
+from sparsestream.learners.sparse_model import SparseModel
 
 Learner = OnlineRegressor[Any]
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from sparsestream.core.estimator import OnlineRegressor
 from sparsestream.errors import InputError
-from sparsestream.learners.default.sparse_model import SparseModel
+from sparsestream.learners.sparse_model import SparseModel
 from sparsestream.state import container, learners
 from sparsestream.state.cache import CacheReader, CacheWriter
 from sparsestream.state.values import ArrayTable, Reader, UnsavableError, Writer

@@ -14,7 +14,7 @@ import numpy as np
 
 from sparsestream.core.arrays import Array, Flags, Indices
 from sparsestream.core.fields import Fields, fields
-from sparsestream.core.kernel import inlined, vectorised
+from sparsestream.core.kernel import inlined
 from sparsestream.core.operators import clip
 
 FEWEST_ROWS = 7  # a range over fewer rows says nothing of what is extreme
@@ -27,9 +27,9 @@ class Column:
 
     partner: int = -1  # the column that predicts it best; -1 means its own last value
     slope: float = 0.0  # on the partner
-    explained: float = 0.0  # the share of its variance that the partner explains
     variance: float = 0.0
     varied_at: int = 0  # the count of rows when it first took a second value
+    leaps: int = 0  # how often one cell has since doubled its range, as heavy tails do
     suspect: float = math.nan  # its last absurd value
     repeats: int = 0  # how often that value came
     errors: float = 0.0  # and the sum of those rows' standardised errors
@@ -63,10 +63,16 @@ def within_reach(value: float, low: float, high: float, reach: float) -> bool:
 
 
 @inlined
+def _is_near(value: float, low: float, high: float, reach: float) -> bool:
+    return within_reach(value, low, high, reach) | ((low == high) & (value == value))
+
+
+@inlined
 def is_usable(cells: Cells, j: int, value: float, reach: float) -> bool:
     """Neither missing nor absurd. A column that has been constant may take any value."""
-    low, high = cells.low[j], cells.high[j]
-    return bool(within_reach(value, low, high, reach) | ((low == high) & (value == value)))
+    leaps = cells.columns[j].leaps
+    reach *= max(leaps * (leaps + 1), 1)
+    return _is_near(value, cells.low[j], cells.high[j], reach)
 
 
 @inlined
@@ -88,28 +94,12 @@ def stand_in(cells: Cells, x: Array, last: Array, j: int, reach: float) -> float
 
 
 @inlined
-def unexplained_share(cells: Cells, x: Array, j: int) -> float:
-    """The share of column j's variance that its stand-in leaves open."""
-    column = cells.columns[j]
-    has_partner = column.partner < 0 or not math.isnan(x[column.partner])
-    return float(1.0 - column.explained) if column.slope and has_partner else 1.0
-
-
-@vectorised
-def weighted_squares(values: Array, weights: Array) -> float:
-    result = 0.0
-    for j in range(values.size):
-        result += values[j] * values[j] * weights[j]
-    return result
-
-
-@inlined
 def centre(cells: Cells, x: Array, last: Array, reach: float, out: Array) -> bool:
     """Write the row less the origin, with stand-ins where needed. Return whether any was."""
     unusable = 0
     for j in range(x.size):
         out[j] = x[j] - cells.origin[j]
-        unusable += not is_usable(cells, j, x[j], reach)
+        unusable += not _is_near(x[j], cells.low[j], cells.high[j], reach)
     for j in range(x.size if unusable else 0):
         if not is_usable(cells, j, x[j], reach):
             out[j] = stand_in(cells, x, last, j, reach) - cells.origin[j]
@@ -125,11 +115,14 @@ def in_range(cells: Cells, x: Array) -> bool:
 
 
 @inlined
-def believe(cells: Cells, j: int, value: float, n_rows: int) -> None:
-    if value < cells.low[j] or value > cells.high[j]:
-        if cells.low[j] >= cells.high[j]:
-            cells.columns[j].varied_at = n_rows
-        cells.low[j], cells.high[j] = min(cells.low[j], value), max(cells.high[j], value)
+def believe(cells: Cells, j: int, value: float, n_rows: int) -> bool:
+    """Widen a column's range to this value, and return whether that doubled it."""
+    column, low, high = cells.columns[j], cells.low[j], cells.high[j]
+    is_leap = low < high and not within_reach(value, low, high, 1.0)
+    column.varied_at = column.varied_at if low < high else n_rows
+    column.leaps += is_leap and n_rows >= column.varied_at + FEWEST_ROWS
+    cells.low[j], cells.high[j] = min(low, value), max(high, value)
+    return bool(is_leap)
 
 
 @inlined
@@ -153,9 +146,8 @@ def lone_extremes(values: Array, reach: float) -> Flags:
     """The cells that are out of reach of all the others in their column."""
     ordered = np.sort(values, axis=0)
     lowest, low, high, highest = ordered[0], ordered[1], ordered[-2], ordered[-1]
-    lone: Flags = (values > high + reach * (high - lowest)) | (
-        values < low - reach * (highest - low)
-    )
+    lone: Flags = values > high + reach * (high - lowest)
+    lone |= values < low - reach * (highest - low)
     return lone
 
 
@@ -175,4 +167,3 @@ def find_partners(cells: Cells, recent: Array, importance: Array) -> None:
     slope = np.where(best**2 > by_chance, best, 0.0) * length[wanted] / length[partner]
     cells.columns["partner"][wanted] = np.where(partner == wanted, -1, partner)
     cells.columns["slope"][wanted] = slope
-    cells.columns["explained"][wanted] = np.minimum(best**2, 1.0)

@@ -17,14 +17,24 @@ import numpy as np
 from sparsestream.core.arrays import Array, Indices, padded
 from sparsestream.core.fields import Fields
 from sparsestream.core.kernel import inlined, kernel, vectorised
-from sparsestream.core.operators import add_scaled, clip, dot, exp, fill, log, set_scaled, total
+from sparsestream.core.operators import (
+    SHORT_EXP,
+    SHORT_LOG,
+    add_scaled,
+    clip,
+    dot,
+    exp,
+    fill,
+    log,
+    set_scaled,
+    total,
+)
 from sparsestream.core.random import Seed, below, uniform
 from sparsestream.learners.default.memory import Correlations, column
 
-_ROUNDS = 2  # the slab's variance is estimated anew after each
 _EMPTYING = 0.6  # the share of moves that empty a place
 _LARGEST_SUPPORT = 160
-_VECTORS = 12  # of working space, beside the loadings
+_VECTORS = 13  # of working space, beside the loadings
 _SMALLEST_PENALTY = 1e-9
 _LEAST_NEW = 1e-6  # a feature with less outside the support cannot enter: rounding would take over
 _SMALLEST_RESIDUAL = 1e-11  # of the target's variance: rounding must not look like signal
@@ -45,8 +55,6 @@ class Sweep(NamedTuple):
     beta: Array  # the coefficients on S
     residual: Array  # (d,) each feature's product with the residual
     unexplained: Array  # (d,) its squared length outside S, plus the penalty
-    odds: Array  # (d,) its prior odds of entering; 0 inside S
-    scratch: Array  # (4, d)
 
 
 @dataclass
@@ -57,31 +65,31 @@ class Chain:
     estimates: Array  # (3, m) the fields of a `Posterior`
     signal_to_noise: float = 0.3  # the slab's variance over the noise's
     noise: float = 1.0  # the share of the target's variance that is left unexplained
+    doubt: float = 1.0  # the share of the support that is not sure
 
     @classmethod
     def empty(cls, m: int) -> Self:
         return cls(np.zeros(0, np.int64), np.zeros((3, m)))
 
     @property
-    def posterior(self) -> Posterior:
-        return Posterior(self.estimates[0], self.estimates[1], self.estimates[2])
+    def inclusion(self) -> Array:
+        return self.estimates[0]  # type: ignore[no-any-return]
 
     def sample(
-        self, problem: Correlations, prior: Array, moves: int, carried: float, seed: Seed,
-        tuning: Fields,
+        self, problem: Correlations, prior: Array, moves: int, freshness: float, seed: Seed,
+        tunings: Fields, out: Array,
     ) -> None:  # fmt: skip
-        """``prior`` multiplies each feature's prior odds, and is infinite where one must be in.
+        """Write the posterior mean in the user's units. Old estimates count by ``freshness``.
 
-        The share ``carried`` of the last estimates is kept, which evens out the sampling.
+        ``prior`` multiplies each feature's prior odds, and is infinite where one must be in.
         """
         m, rows = len(prior), problem.rows
         room = int(min(max(40, rows / 4), _LARGEST_SUPPORT, rows / 2))
-        most = min(room + int(np.count_nonzero(prior == math.inf)), m)
+        most = min(room + int(np.count_nonzero(prior == math.inf)), m) if room < m else m
         support = np.empty(most, np.int64)
-        work = np.empty((most, most)), np.empty((most + _VECTORS, m))
-        size, self.signal_to_noise, self.noise = _sample(
-            problem, prior, self.support, self.signal_to_noise, moves, carried, seed, tuning,
-            self.estimates, support, *work,
+        size, self.signal_to_noise, self.noise, self.doubt = _sample(
+            problem, prior, self.support, self.signal_to_noise, moves, freshness, seed, tunings,
+            self.estimates, out, support, np.empty((most, most)), np.empty((most + _VECTORS, m)),
         )  # fmt: skip
         self.support = support[:size]
 
@@ -91,10 +99,12 @@ class Chain:
 
 
 @inlined
-def _add(problem: Correlations, sweep: Sweep, k: int, j: int, penalty: float) -> float:
+def _add(
+    problem: Correlations, sweep: Sweep, k: int, j: int, penalty: float, correlation: Array,
+    outside: Array,
+) -> float:  # fmt: skip
     """Put feature j in place k, and return the fall in the residual sum of squares."""
-    support, inverse, loadings, beta, residual, unexplained, odds, scratch = sweep
-    correlation, outside = scratch[0], scratch[1]
+    support, inverse, loadings, beta, residual, unexplained = sweep
     column(problem, j, correlation)
     set_scaled(outside, 1.0, correlation)
     for a in range(k):
@@ -114,7 +124,7 @@ def _add(problem: Correlations, sweep: Sweep, k: int, j: int, penalty: float) ->
     for i in range(new.size):
         residual[i] -= outside[i] * slope
         unexplained[i] -= outside[i] * new[i]
-    support[k], inverse[k, k], beta[k], odds[j] = j, pivot, slope, 0.0
+    support[k], inverse[k, k], beta[k] = j, pivot, slope
     return fall
 
 
@@ -130,11 +140,11 @@ def _without(sweep: Sweep, a: int, residual: Array, unexplained: Array) -> None:
 
 
 @inlined
-def _remove(sweep: Sweep, k: int, a: int, residual: Array, unexplained: Array) -> None:
-    """Empty place a, given the results of `_without`, and move the last feature into it."""
-    support, inverse, loadings, beta = sweep[:4]
-    set_scaled(sweep.residual, 1.0, residual)
-    set_scaled(sweep.unexplained, 1.0, unexplained)
+def _remove(sweep: Sweep, k: int, a: int, vacancy: Vacancy) -> None:
+    """Empty place a, and move the last feature into it."""
+    support, inverse, loadings, beta, residual, unexplained = sweep
+    for i in range(residual.size):
+        residual[i], unexplained[i] = vacancy.residual[i], vacancy.unexplained[i]
     for b in range(k):
         if b != a:
             share = inverse[b, a] / inverse[a, a]
@@ -145,65 +155,69 @@ def _remove(sweep: Sweep, k: int, a: int, residual: Array, unexplained: Array) -
     last = k - 1
     support[a], beta[a] = support[last], beta[last]
     set_scaled(loadings[a], 1.0, loadings[last])
-    set_scaled(inverse[a], 1.0, inverse[last])
+    for b in range(k):
+        inverse[a, b] = inverse[last, b]
     for b in range(k):
         inverse[b, a] = inverse[b, last]
 
 
 @vectorised
-def _largest(values: Array, floor: float) -> float:
+def _largest(values: Array) -> float:
+    """The largest value, or 0."""
     # Non-negative floats are ordered as their bits are, and a maximum of integers is vectorised.
     top = np.int64(0)
     for j in range(values.size):
-        top = max(top, np.float64(values[j] - floor).view(np.int64))
-    return floor + np.int64(top).view(np.float64)
+        top = max(top, np.float64(values[j]).view(np.int64))
+    return np.int64(top).view(np.float64)
 
 
 class Vacancy(NamedTuple):
-    """The fit once a place is emptied."""
+    """The fit once a place is emptied, or as it is if a new place is offered."""
 
-    place: int  # -1 if none was, and a new place is offered
     residual: Array
     unexplained: Array
     rss: float
 
 
+class Offers(NamedTuple):
+    """What would come of each feature's filling a vacancy."""
+
+    chance: Array  # its probability, up to a factor
+    slope: Array  # its coefficient
+    pivot: Array  # one over its unexplained length
+
+
 @inlined
-def _successor_chances(
-    vacancy: Vacancy, odds: Array, none: float, penalty: float, rows: float, out: Array
+def _write_offers(
+    vacancy: Vacancy, odds: Array, none: float, penalty: float, rows: float, offers: Offers
 ) -> float:
-    """Write each feature's probability of filling the place; return that of none doing so."""
-    _, residual, unexplained, rss = vacancy
-    for j in range(out.size):
-        left = max(rss - residual[j] * residual[j] / unexplained[j], _SMALLEST_RESIDUAL)
-        may_enter = (unexplained[j] > _LEAST_NEW) & (odds[j] > 0.0)
-        out[j] = -0.5 * rows * log(left) if may_enter else -math.inf
-    empty = -0.5 * rows * log(rss)
-    top = _largest(out, empty)
-    for j in range(out.size):
-        out[j] = exp(out[j] - top) * odds[j] / math.sqrt(max(unexplained[j], penalty))
-    none *= exp(empty - top) / math.sqrt(penalty)
-    share = 1.0 / (total(out) + none)
-    for j in range(out.size):
-        out[j] *= share
-    return none * share
+    """Return the probability that no feature fills the place, up to the same factor."""
+    (residual, unexplained, rss), (chance, slope, pivot) = vacancy, offers
+    for j in range(chance.size):
+        pivot[j] = 1.0 / max(unexplained[j], penalty)
+        slope[j] = residual[j] * pivot[j]
+    for j in range(chance.size):
+        left = max(1.0 - residual[j] * slope[j] * (1.0 / rss), _SMALLEST_RESIDUAL / rss)
+        may_enter = (pivot[j] < 1.0 / _LEAST_NEW) & (odds[j] > 0.0)
+        chance[j] = -0.5 * rows * log(left, SHORT_LOG) if may_enter else -math.inf
+    top = _largest(chance)
+    for j in range(chance.size):
+        chance[j] = exp(chance[j] - top, SHORT_EXP) * odds[j] * math.sqrt(pivot[j])
+    return none * exp(-top, SHORT_EXP) / math.sqrt(penalty)
 
 
 @inlined
 def _add_estimates(
-    sums: Posterior, sweep: Sweep, k: int, vacancy: Vacancy, penalty: float, variance: float
+    sums: Posterior, sweep: Sweep, k: int, a: int, offers: Offers, share: float, variance: float
 ) -> None:
-    """Average over the successors, whose chances are in the sweep's first scratch row."""
-    support, inverse, loadings, beta = sweep[:4]
-    a, residual, unexplained, _ = vacancy
-    chance, slopes = sweep.scratch[0], sweep.scratch[1]
+    """Average over the successors of place a. ``share`` makes their chances probabilities."""
+    (support, inverse, loadings, beta), (chance, slopes, pivot) = sweep[:4], offers
     for j in range(chance.size):
-        pivot = 1.0 / max(unexplained[j], penalty)
-        slope = residual[j] * pivot
-        slopes[j] = chance[j] * slope
-        sums.inclusion[j] += chance[j]
-        sums.mean[j] += slopes[j]
-        sums.square[j] += slopes[j] * slope + chance[j] * variance * pivot
+        probability = share * chance[j]
+        sums.square[j] += probability * (slopes[j] * slopes[j] + variance * pivot[j])
+        slopes[j] *= probability
+    add_scaled(sums.inclusion, share, chance)
+    add_scaled(sums.mean, 1.0, slopes)
     freed = 0.0
     if a >= 0:
         freed = beta[a] - slopes[support[a]]
@@ -220,98 +234,80 @@ def _add_estimates(
 
 
 @inlined
-def _draw(chance: Array, none: float, seed: Seed) -> int:
-    """A feature, or -1 for none."""
-    left = uniform(seed) - none
-    for j in range(chance.size if left > 0.0 else 0):
-        left -= chance[j]
-        if left <= 0.0:
-            return j
+def _draw(chance: Array, left: float) -> int:
+    """The feature at which the chances add up to ``left``, or -1 for none."""
+    for start in range(0, chance.size if left > 0.0 else 0, 64):
+        block = chance[start : start + 64]
+        mass = total(block)
+        for j in range(block.size if left <= mass else 0):
+            left -= block[j]
+            if left <= 0.0:
+                return start + j
+        left -= mass
     return -1
 
 
-@inlined
-def _walk(
-    problem: Correlations, sweep: Sweep, prior: Array, k: int, forced: int, penalty: float,
-    moves: int, size_prior: float, seed: Seed, sums: Posterior,
-) -> tuple[int, float]:  # fmt: skip
-    """Add each move's estimates to ``sums``; return the support's size and the noise variance."""
-    support, beta, odds, chance = sweep.support, sweep.beta, sweep.odds, sweep.scratch[0]
-    set_scaled(sweep.residual, 1.0, problem.target)
-    set_scaled(odds, 1.0, prior)
-    fill(sweep.unexplained, 1.0 + penalty)
-    rss, noise, candidates = 1.0, 0.0, 0
-    for j in range(prior.size):
+@kernel
+def _sample(
+    problem: Correlations, given: Array, start: Indices, signal_to_noise: float, moves: int,
+    freshness: float, seed: Seed, tunings: Fields, estimates: Array, out: Array, support: Indices,
+    inverse: Array, work: Array,
+) -> tuple[int, float, float, float]:  # fmt: skip
+    """Return the support's size, and the chain's new `signal_to_noise`, `noise` and `doubt`."""
+    tuning, rows, wanted, candidates = tunings[0], problem.rows, 0, 0
+    penalty = clip(1.0 / (rows * signal_to_noise), _SMALLEST_PENALTY, tuning.largest_penalty)
+    sums, offers = Posterior(work[0], work[1], work[2]), Offers(work[3], work[4], work[5])
+    prior, odds, beta, residual, unexplained = work[6], work[7], work[8], work[9], work[10]
+    sweep = Sweep(support, inverse, work[_VECTORS:], beta, work[11], work[12])
+    for j in range(given.size):
+        is_usable, is_forced = problem.scale[j] > 0.0, given[j] == math.inf
+        prior[j] = odds[j] = given[j] if is_usable and not is_forced else 0.0
+        sums.inclusion[j] = sums.mean[j] = sums.square[j] = 0.0
+        sweep.residual[j], sweep.unexplained[j] = problem.target[j], 1.0 + penalty
         candidates += prior[j] > 0.0
-    wanted, k = k, 0
+        if is_usable and is_forced:
+            support[wanted], wanted = j, wanted + 1
+    forced, k, rss, noise = wanted, 0, 1.0, 0.0
+    for a in range(start.size):
+        if prior[start[a]] and wanted < support.size:
+            support[wanted], wanted = start[a], wanted + 1
+
     for move in range(-wanted, moves):
-        if move < 0:  # these rebuild the fit at this penalty
+        if move < 0:  # these rebuild the last fit on the new rows
             successor = support[wanted + move]
             if k >= forced and sweep.unexplained[successor] <= _LEAST_NEW:
                 continue
         else:
             a = forced + below(seed, k - forced) if k > forced and uniform(seed) < _EMPTYING else -1
-            vacancy, rest = Vacancy(a, sweep.residual, sweep.unexplained, rss), k - forced
+            vacancy, rest = Vacancy(sweep.residual, sweep.unexplained, rss), k - forced
             if a >= 0:
-                residual, unexplained = sweep.scratch[2], sweep.scratch[3]
                 _without(sweep, a, residual, unexplained)
-                vacancy = Vacancy(a, residual, unexplained, rss + beta[a] * residual[support[a]])
-                odds[support[a]] = prior[support[a]]
-                rest -= 1
-            if rest + forced < support.size:
-                # The prior's ratio, and that of the chances of proposing the move from either side.
-                proposal = (1.0 - _EMPTYING if rest else 1.0) / _EMPTYING
-                none = max(candidates - rest, 1) * proposal / size_prior
-                none = _successor_chances(vacancy, odds, none, penalty, problem.rows - 1.0, chance)
-            else:
+                vacancy = Vacancy(residual, unexplained, rss + beta[a] * residual[support[a]])
+                odds[support[a]], rest = prior[support[a]], rest - 1
+            # The prior's ratio, and that of the chances of proposing this move from either side.
+            proposal = (1.0 - _EMPTYING if rest else 1.0) / _EMPTYING
+            none = max(candidates - rest, 1) * proposal / tuning.size_prior
+            none = _write_offers(vacancy, odds, none, penalty, rows - 1.0, offers)
+            if rest + forced == support.size:
                 none = 1.0
-                fill(chance, 0.0)
-            _add_estimates(sums, sweep, k, vacancy, penalty, rss / problem.rows)
-            noise += rss / moves
-            successor = _draw(chance, none, seed)
+                fill(offers.chance, 0.0)
+            mass, noise = none + total(offers.chance), noise + rss / moves
+            _add_estimates(sums, sweep, k, a, offers, 1.0 / mass, rss / rows)
+            successor = _draw(offers.chance, uniform(seed) * mass - none)
             if a >= 0 and successor == support[a]:
                 odds[successor] = 0.0
                 continue
             if a >= 0:
-                _remove(sweep, k, a, vacancy.residual, vacancy.unexplained)
+                _remove(sweep, k, a, vacancy)
                 k, rss = k - 1, vacancy.rss
         if successor >= 0:
-            rss = max(rss - _add(problem, sweep, k, successor, penalty), _SMALLEST_RESIDUAL)
-            k += 1
-    return k, noise
+            fall = _add(problem, sweep, k, successor, penalty, residual, unexplained)
+            k, rss, odds[successor] = k + 1, max(rss - fall, _SMALLEST_RESIDUAL), 0.0
 
-
-@kernel
-def _sample(
-    problem: Correlations, prior: Array, start: Indices, signal_to_noise: float, moves: int,
-    carried: float, seed: Seed, tunings: Fields, estimates: Array, support: Indices,
-    inverse: Array, work: Array,
-) -> tuple[int, float, float]:  # fmt: skip
-    tuning, noise, size = tunings[0], 1.0, 0
-    sums, odds = Posterior(work[0], work[1], work[2]), work[3]
-    sweep = Sweep(
-        support, inverse, work[_VECTORS:], work[4], work[5], work[6], work[7], work[8:_VECTORS]
-    )
-    for j in range(prior.size):
-        is_usable, is_forced = problem.scale[j] > 0.0, prior[j] == math.inf
-        odds[j] = prior[j] if is_usable and not is_forced else 0.0
-        sums.inclusion[j] = sums.mean[j] = sums.square[j] = 0.0
-        if is_usable and is_forced:
-            support[size], size = j, size + 1
-    forced = size
-    for a in range(start.size):
-        if odds[start[a]] and size < support.size:
-            support[size], size = start[a], size + 1
-    for stage in range(1, _ROUNDS + 1):
-        penalty = 1.0 / (problem.rows * signal_to_noise)
-        penalty = clip(penalty, _SMALLEST_PENALTY, tuning.largest_penalty)
-        size, noise = _walk(
-            problem, sweep, odds, size, forced, penalty, moves, tuning.size_prior, seed, sums
-        )
-        count = stage * moves
-        slab = (tuning.slab + total(sums.square) / count) / (1.0 + total(sums.inclusion) / count)
-        signal_to_noise = slab / noise
-    for row in range(len(estimates)):
-        set_scaled(estimates[row], carried, estimates[row])
-        add_scaled(estimates[row], (1.0 - carried) / (_ROUNDS * moves), work[row])
-    return size, signal_to_noise, noise
+    carried, inclusion = tuning.carried * freshness, estimates[0]
+    for j in range(out.size):
+        for row in range(3):
+            estimates[row, j] += (1.0 - carried) * (work[row, j] / moves - estimates[row, j])
+        out[j] = estimates[1, j] * problem.scale[j] * problem.length
+    slab = (tuning.slab + total(sums.square) / moves) / (1.0 + total(sums.inclusion) / moves)
+    return k, slab / noise, noise, 1.0 - dot(inclusion, inclusion) / (1.0 + total(inclusion))

@@ -6,15 +6,14 @@ regresses what is left on the leading features, which keeps their weights fresh 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from sparsestream.core.arrays import Array, Indices
-from sparsestream.core.fields import Fields, fields
+from sparsestream.core.fields import Fields, fields, zeros
 from sparsestream.core.kernel import inlined, vectorised
 from sparsestream.core.operators import clip, dot
-from sparsestream.learners.default import mixing
 from sparsestream.learners.default.tuning import Tuning
 
 CANDIDATES = 7
@@ -22,9 +21,8 @@ _ERROR_RATES = np.array([1.0, 0.3, 0.08, 0.02])  # of the averages of past error
 LAGS = len(_ERROR_RATES) + 1  # and the error before the last
 TERMS = LAGS + CANDIDATES
 TRACKED = TERMS - 1  # features; the tracker's last term is a constant
+LARGEST_TERM = 4.0  # in standard deviations: corrections do not extrapolate
 _TRACKER_VARIANCE = 1e-3
-_LARGEST_LAG = 3.0  # in standard deviations of the noise
-_NAP = 11  # filters without weight learn from one row in so many: no usual season is a multiple
 
 # The places in a record. The first three are the forecasts with no, one and both corrections.
 PLAIN, STACKED, TRACKING, _STACK_TERMS = range(4)
@@ -37,32 +35,28 @@ class Corrections:
     prior: Array
     stack_covariance: Array
     tracker_covariance: Array
-    stack: Array = field(default_factory=lambda: np.zeros(TERMS))  # the coefficients
-    tracker: Array = field(default_factory=lambda: np.zeros(TERMS))
-    errors: Array = field(default_factory=lambda: np.zeros(LAGS))
-    # Each candidate's largest recent distance from the mixture, which scales its term.
-    distances: Array = field(default_factory=lambda: np.zeros(CANDIDATES))
-    tracked: Indices = field(default_factory=lambda: np.zeros(TRACKED, np.int64))  # places
-    tracked_scale: Array = field(default_factory=lambda: np.zeros(TRACKED))  # 0 if not in use
-    terms: Array = field(default_factory=lambda: np.zeros(TERMS))  # working space
-    gain: Array = field(default_factory=lambda: np.zeros(TERMS))
+    stack: Array = zeros(TERMS)  # the coefficients
+    tracker: Array = zeros(TERMS)
+    errors: Array = zeros(LAGS)
+    distances: Array = zeros(CANDIDATES)  # how far each has lately been from the mix
+    tracked: Indices = zeros(TRACKED, int)  # places in the working set
+    tracked_scale: Array = zeros(TRACKED)  # one over their spread, or 0 if not in use
+    terms: Array = zeros(TERMS)  # working space
+    gain: Array = zeros(TERMS)
 
 
 def init(tuning: Tuning) -> Fields:
-    prior = np.array([0.0, tuning.stack_prior, tuning.tracker_prior])
+    prior, identity = np.array([0.0, tuning.stack_prior, tuning.tracker_prior]), np.eye(TERMS)
     prior[PLAIN] = 1 - prior.sum()
-    identity = np.eye(TERMS)
-    weights = np.eye(3)[PLAIN] if tuning.x1 else prior
-    return fields(
-        Corrections(weights, prior, tuning.stack_variance * identity, _TRACKER_VARIANCE * identity)
-    )
+    covariances = tuning.stack_variance * identity, _TRACKER_VARIANCE * identity
+    return fields(Corrections(prior, prior, *covariances))
 
 
 def track(corrections: Fields, importance: Array, spread: Array) -> None:
     """Point the tracker at the most important features. Those that stay keep what it has learnt."""
     state = corrections[0]
     tracked, covariance = state["tracked"], state["tracker_covariance"]
-    leaders = np.argpartition(-importance, min(TRACKED, len(importance)) - 1)[:TRACKED]
+    leaders = (-importance).argpartition(min(TRACKED, len(importance)) - 1)[:TRACKED]
     waiting = np.zeros(len(importance), bool)
     waiting[leaders] = importance[leaders] > 0
     in_use = waiting[tracked] & (state["tracked_scale"] > 0)
@@ -70,8 +64,7 @@ def track(corrections: Fields, importance: Array, spread: Array) -> None:
     free, new = (~in_use).nonzero()[0], waiting.nonzero()[0]
     state["tracker"][free] = covariance[free] = covariance[:, free] = 0.0
     covariance[free, free] = _TRACKER_VARIANCE
-    tracked[free[: len(new)]] = new
-    in_use[free[: len(new)]] = True
+    tracked[free[: len(new)]], in_use[free[: len(new)]] = new, True
     state["tracked_scale"] = in_use / (spread[tracked] + 1e-300)
 
 
@@ -83,11 +76,11 @@ def select(corrections: Fields, kept: Indices) -> None:
 
 
 @inlined
-def _write_tracked_terms(state: Corrections, centred: Array) -> None:
-    terms = state.terms
+def write_tracked_terms(state: Corrections, centred: Array, terms: Array) -> None:
     for a in range(TRACKED):
         scale = state.tracked_scale[a]
-        terms[a] = centred[state.tracked[a]] * scale if scale else 0.0
+        term = centred[state.tracked[a]] * scale if scale else 0.0
+        terms[a] = clip(term, -LARGEST_TERM, LARGEST_TERM)
     terms[TRACKED] = 1.0
 
 
@@ -101,12 +94,10 @@ def forecast(
         terms[a] = state.errors[a] / size if size else 0.0
     for c in range(CANDIDATES):
         terms[LAGS + c] = (candidates[c] - plain) / max(size, state.distances[c]) if size else 0.0
-    stacked = size * dot(state.stack, terms)
-    _write_tracked_terms(state, centred)
-    tracked = size * dot(state.tracker, state.terms)
+    write_tracked_terms(state, centred, state.terms)
+    stacked, tracked = size * dot(state.stack, terms), size * dot(state.tracker, state.terms)
     record[PLAIN], record[STACKED] = plain, plain + stacked
-    record[TRACKING] = plain + stacked + tracked
-    both = state.weights[TRACKING]
+    record[TRACKING], both = plain + stacked + tracked, state.weights[TRACKING]
     return float(plain + (state.weights[STACKED] + both) * stacked + both * tracked)
 
 
@@ -116,22 +107,15 @@ def update_filter(
     persistence: float, gain: Array,
 ) -> None:  # fmt: skip
     """A coefficient keeps ``persistence`` of its value a row, and gains ``drift`` in variance."""
-    spread, surprise = 0.0, target
     for a in range(TERMS):
-        gain[a] = 0.0
-    for a in range(TERMS):
-        term = terms[a]
+        product = 0.0
         for b in range(TERMS):
-            gain[b] += covariance[a, b] * term
-    for a in range(TERMS):
-        spread += gain[a] * terms[a]
-        surprise -= mean[a] * terms[a]
-    share = weight / (1.0 + weight * abs(spread))
+            product += covariance[a, b] * terms[b]
+        gain[a] = product
+    share, surprise = weight / (1.0 + weight * abs(dot(gain, terms))), target - dot(mean, terms)
     for a in range(TERMS):
         mean[a] = persistence * (mean[a] + share * surprise * gain[a])
-    kept = persistence * persistence
-    for a in range(TERMS):
-        part = share * gain[a]
+        part, kept = share * gain[a], persistence * persistence
         for b in range(TERMS):
             covariance[a, b] = kept * (covariance[a, b] - part * gain[b])
     for a in range(TERMS):
@@ -140,50 +124,30 @@ def update_filter(
 
 
 @inlined
-def learn(
-    state: Corrections, y: float, candidates: Array, centred: Array, size: float, weight: float,
-    n_rows: int, pace: float, record: Array, tuning: Tuning,
+def update_filters(
+    state: Corrections, y: float, centred: Array, size: float, weight: float, record: Array,
+    tuning: Tuning,
 ) -> None:  # fmt: skip
-    """``size`` is positive, and ``weight`` is the row's over the mean one."""
-    precision = weight / size**2
-    mixing.reweigh(state.weights, state.prior, record, y, precision, n_rows, pace, tuning)
-    error, largest = y - record[PLAIN], tuning.largest_error
-    if state.weights[PLAIN] < 1.0 - 0.1 * tuning.awake or n_rows % _NAP == 0:
-        terms = state.terms
-        for a in range(TERMS):  # a term that is out of all proportion would cost the digits
-            terms[a] = clip(record[_STACK_TERMS + a], -1e3, 1e3)
-        update_filter(
-            state.stack, state.stack_covariance, terms, clip(error / size, -largest, largest),
-            weight * pace, tuning.stack_drift, 1.0, state.gain,
-        )  # fmt: skip
-        _write_tracked_terms(state, centred)
-        update_filter(
-            state.tracker, state.tracker_covariance, terms,
-            clip((y - record[STACKED]) / size, -largest, largest), weight * pace,
-            tuning.tracker_drift, tuning.tracker_persistence, state.gain,
-        )  # fmt: skip
-    errors, bound = state.errors, _LARGEST_LAG * size
-    errors[LAGS - 1] = clip(errors[0], -bound, bound)
+    terms, largest = state.terms, tuning.largest_error
+    for a in range(TERMS):  # a term that is out of all proportion would cost the digits
+        terms[a] = clip(record[_STACK_TERMS + a], -1e3, 1e3)
+    error, drift = clip((y - record[PLAIN]) / size, -largest, largest), tuning.stack_drift
+    update_filter(state.stack, state.stack_covariance, terms, error, weight, drift, 1.0, state.gain)
+    write_tracked_terms(state, centred, terms)
+    error = clip((y - record[STACKED]) / size, -largest, largest)
+    update_filter(
+        state.tracker, state.tracker_covariance, terms, error, weight, tuning.tracker_drift,
+        tuning.tracker_persistence, state.gain,
+    )  # fmt: skip
+
+
+@inlined
+def remember(state: Corrections, y: float, plain: float, candidates: Array, size: float) -> None:
+    """Take in the mix's error and the candidates' distances from it."""
+    errors, bound = state.errors, LARGEST_TERM * size
+    errors[LAGS - 1], error = errors[0], clip(y - plain, -bound, bound)
     for a in range(_ERROR_RATES.size):
-        errors[a] = clip(
-            errors[a] + _ERROR_RATES[a] * (clip(error, -bound, bound) - errors[a]), -bound, bound
-        )
+        errors[a] = clip(errors[a] + _ERROR_RATES[a] * (error - errors[a]), -bound, bound)
     for c in range(CANDIDATES):
-        distance = abs(candidates[c] - record[PLAIN]) / _LARGEST_LAG
+        distance = abs(candidates[c] - plain) * (1.0 / LARGEST_TERM)
         state.distances[c] = max(distance, 0.9 * state.distances[c])
-
-
-def fold(corrections: Fields, size: float, in_use: Array, m: int) -> tuple[Array, Array, float]:
-    """The corrections as a linear rule.
-
-    Returns what they add to each candidate's weight, to each feature's coefficient, and to every
-    forecast. ``in_use`` has the candidates' weights, and NaN where there is none.
-    """
-    state = corrections[0]
-    _, stacked, both = state["weights"] * bool(size)
-    stack, tracker = (stacked + both) * state["stack"], both * size * state["tracker"]
-    pull = stack[LAGS:] * size / np.maximum(state["distances"], size or 1.0) * ~np.isnan(in_use)
-    slopes = tracker[:TRACKED] * state["tracked_scale"]
-    level = float(stack[:LAGS] @ state["errors"] + tracker[TRACKED])
-    shifts = pull - np.nan_to_num(in_use) * pull.sum()
-    return shifts, np.bincount(state["tracked"], slopes, m)[:m].astype(float), level

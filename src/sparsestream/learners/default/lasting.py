@@ -13,7 +13,6 @@ from sparsestream.core.threads import one_blas_thread
 from sparsestream.learners.default import screen
 from sparsestream.learners.default.memory import TARGET, TARGETS, Memory
 from sparsestream.learners.default.model import LONG, LinearModel
-from sparsestream.learners.default.ridge import PENALTIES
 
 
 def statistics(model: LinearModel) -> dict[str, Any]:
@@ -33,7 +32,7 @@ def statistics(model: LinearModel) -> dict[str, Any]:
         "low": np.append(state.cells.low, status["low"]),
         "high": np.append(state.cells.high, status["high"]),
         "offset": model.offset if model.offset >= 0 else None,
-        "penalty_losses": np.array([ladder.losses for ladder in fit.ladders]),
+        "penalty_losses": fit.ladders.losses,
         "recent": {
             "X": state.recent if n >= len(state.recent) else state.recent[:n],
             "y": notes["label"].copy(),
@@ -50,14 +49,8 @@ def resume(model: LinearModel, lasting: Lasting) -> None:
     columns = lasting.indices("columns", None, below=d)
     m = len(columns)
     lasting.require("columns", len(np.unique(columns)) == m, "has a repeat")
-    model.restart(
-        screen.init(
-            columns,
-            d,
-            None,
-            watching=d > model.capacity or m < d or bool(np.any(np.diff(columns) < 0)),
-        )
-    )
+    is_whole = np.array_equal(columns, np.arange(d)) and d <= model.capacity
+    model.restart(screen.init(columns, d, None, watching=not is_whole))
     state, fit = model.state, model.fits[LONG]
     status, low, high = state.status[0], lasting.array("low", m + 1), lasting.array("high", m + 1)
     state.cells.low[:], state.cells.high[:] = low[:m], high[:m]
@@ -68,9 +61,7 @@ def resume(model: LinearModel, lasting: Lasting) -> None:
         model.set_offset(lasting.count("offset"))
     fit.memory = _memory(lasting, m)
     if "penalty_losses" in lasting:
-        losses = lasting.array("penalty_losses", len(fit.ladders), len(PENALTIES))
-        for ladder, own in zip(fit.ladders, losses, strict=True):
-            ladder.losses[:] = own
+        fit.ladders.losses[:] = lasting.array("penalty_losses", *fit.ladders.losses.shape)
 
     X, y, weights, unseen = np.zeros((0, m)), np.zeros(0), np.zeros(0), 0
     if "recent" in lasting:
@@ -86,11 +77,14 @@ def resume(model: LinearModel, lasting: Lasting) -> None:
     fit.seen = fit.fitted = n - min(unseen, len(y))
     status["n_rows"] = model.stream_start = model.reviewed = n - len(y)
     if fit.memory.rows > 0:
-        status["mean_weight"] = fit.memory.moments.weight[-TARGETS] / fit.memory.rows
+        status["mean_weight"] = status["typical_weight"] = (
+            fit.memory.moments.weight[-TARGETS] / fit.memory.rows
+        )
         state.calibration["labels"] = 1
         with one_blas_thread():
             model.refit(LONG, is_final=True)
         status["noise"] = fit.noise
+    status["pause"] = status["n_rows"] + 1
     model.replay(X, y, weights, np.arange(len(y)))
 
 
@@ -100,6 +94,5 @@ def _memory(lasting: Lasting, m: int) -> Memory:
     moments = Moments._make(padded(lasting.array(name, m + 1), 1) for name in Moments._fields)
     cross = np.zeros((TARGETS, m))
     cross[TARGET] = lasting.array("cross", m)
-    return Memory(
-        np.tril(matrix) if is_gram else matrix, is_gram, moments, cross, lasting.number("rows")
-    )
+    matrix = np.tril(matrix) if is_gram else matrix
+    return Memory(matrix, is_gram, moments, cross, lasting.number("rows"))

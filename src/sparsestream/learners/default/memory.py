@@ -21,6 +21,7 @@ from sparsestream.core.standardising import Moments, has_varied, increment
 
 TARGET, ERROR_SIZE = range(2)  # what a memory regresses on its columns
 TARGETS = 2
+_NONE = np.zeros(0)
 
 
 @dataclass
@@ -30,7 +31,7 @@ class Note:
     label: float = 0.0
     target: float = 0.0  # the label less any offset
     weight: float = 0.0
-    error: float = 0.0  # of its forecast, times the root of its relative weight
+    error: float = 0.0  # of its forecast
     error_size: float = math.nan  # over that of the errors before it
 
 
@@ -133,10 +134,11 @@ class Memory:
                 self.matrix, self.is_gram = dsyrk(1.0, self.matrix.T).T, True
         return cells, targets
 
-    def correlations(self, target: int = TARGET) -> Correlations:
+    def correlations(self, target: int = TARGET, least: Array = _NONE) -> Correlations:
+        """A column is scaled as if its sum of squares were at least that in ``least``."""
         m = self.cross.shape[1]
         scale, products = np.empty(m), np.empty(m)
-        length = _standardise(self.moments, self.cross, target, scale, products)
+        length = _standardise(self.moments, self.cross, target, least, scale, products)
         return Correlations(self.matrix, self.is_gram, scale, products, length, self.rows)
 
     def select(self, kept: Indices, zero_past: Flags) -> Memory:
@@ -183,10 +185,13 @@ def _welford(
 
 
 @kernel
-def _standardise(moments: Moments, cross: Array, target: int, scale: Array, out: Array) -> float:
+def _standardise(
+    moments: Moments, cross: Array, target: int, least: Array, scale: Array, out: Array
+) -> float:
     m = scale.size
     length = math.sqrt(moments.squares[m + target]) if has_varied(moments, m + target) else 0.0
     for j in range(m):
-        scale[j] = 1.0 / math.sqrt(moments.squares[j]) if has_varied(moments, j) else 0.0
+        squares = max(moments.squares[j], least[j] if least.size else 0.0)
+        scale[j] = 1.0 / math.sqrt(squares) if has_varied(moments, j) else 0.0
         out[j] = cross[target, j] * scale[j] / length if length else 0.0
     return length

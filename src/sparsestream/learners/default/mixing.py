@@ -8,29 +8,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsestream.core.arrays import Array
-from sparsestream.core.kernel import inlined
-from sparsestream.core.operators import exp, log, set_scaled, total
-from sparsestream.learners.default.tuning import Tuning
+from sparsestream.core.kernel import inlined, vectorised
+from sparsestream.core.operators import dot, set_scaled, total
 
+FREEDOM = 7  # errors are taken to be Student-t, so that no single label decides
 _LARGEST_EVIDENCE = 12.0  # in variances, so that one large error does not ring the alarm
 
 
-@inlined
+@vectorised
 def reweigh(
-    weights: Array, prior: Array, forecasts: Array, y: float, precision: float, n_rows: int,
-    pace: float, tuning: Tuning,
+    weights: Array, prior: Array, forecasts: Array, y: float, precision: float, share: float,
+    lean: float, pace: float,
 ) -> None:  # fmt: skip
-    """Deal out a little of the weight anew, so that none dies, and apply Bayes's rule.
-
-    Errors are taken to be Student-t, so that no single label decides.
-    """
-    share, freedom = tuning.share / (n_rows + 1.0), tuning.freedom
+    """Deal out a ``share`` of the weight anew, and apply Bayes's rule to the power ``pace``."""
+    mixed = dot(weights, forecasts)
     for c in range(weights.size):
-        surprise = min(1.0 + (y - forecasts[c]) ** 2 * precision * tuning.heat / freedom, 1e30)
-        likelihood = exp(
-            -0.5 * pace * min(freedom + 1.0, 600.0 / log(surprise + 1e-9)) * log(surprise)
-        )
-        weights[c] = ((1.0 - share) * weights[c] + share * prior[c]) * likelihood
+        error = y - mixed - lean * (forecasts[c] - mixed)
+        fit = 1.0 / min(1.0 + error * error * precision * (1.0 / FREEDOM), 1e30)
+        fit = fit if pace == 1.0 else max(fit**pace, 1e-30)
+        weights[c] = ((1.0 - share) * weights[c] + share * prior[c]) * fit ** ((FREEDOM + 1) // 2)
     set_scaled(weights, 1.0 / total(weights), weights)
 
 
@@ -41,14 +37,18 @@ class Alarm:
     evidence: float = 0.0  # the log-likelihood ratio
     threshold: float = math.inf
     variance: float = 0.0  # of the errors before the evidence began to grow
+    has_rung: bool = False  # then it is silent until the errors are back to normal
 
 
 @inlined
-def listen(alarm: Alarm, square: float, usual_variance: float) -> None:
+def rings(alarm: Alarm, square: float, usual_variance: float) -> bool:
     standard = square / alarm.variance if square > 0.0 else 0.0
     alarm.evidence += 0.375 * min(standard, _LARGEST_EVIDENCE) - math.log(2.0)
     if alarm.evidence <= 0.0 or alarm.threshold == math.inf:
-        alarm.evidence, alarm.variance = 0.0, usual_variance
+        alarm.evidence, alarm.variance, alarm.has_rung = 0.0, usual_variance, False
+    if alarm.has_rung:
+        alarm.evidence = min(alarm.evidence, alarm.threshold)
+    return alarm.evidence > alarm.threshold
 
 
 def rows_since_change(errors: Array, variance: float) -> int:

@@ -10,27 +10,23 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from sparsestream.core.arrays import Array, Flags, Indices, Rows, SparseRows
 from sparsestream.core.fields import Fields
 from sparsestream.core.kernel import kernel
 from sparsestream.core.random import Seed
-from sparsestream.core.standardising import Moments
 from sparsestream.core.steps import Block
 from sparsestream.core.threads import one_blas_thread
 from sparsestream.learners.default import cells, correction, mixing, rows, screen
 from sparsestream.learners.default.chain import Chain
-from sparsestream.learners.default.fit import Effort, Fit
-from sparsestream.learners.default.memory import ERROR_SIZE, TARGETS, Memory
-from sparsestream.learners.default.rows import FEWEST_RECENT
+from sparsestream.learners.default.fit import Fit
+from sparsestream.learners.default.memory import ERROR_SIZE, TARGETS, Batch, Memory
 from sparsestream.learners.default.rule import Rule
 from sparsestream.learners.default.tuning import TUNING, Tuning
 
 LONG, SHORT, FRESH = "long", "short", "fresh"
 PLACES = {LONG: rows.LONG, SHORT: rows.SHORT, FRESH: rows.FRESH}
 _MOST_RECENT = 256  # rows
-_SHORTEST_HALF_LIFE, _LONGEST_HALF_LIFE = 40, 1000
 _MOST_FEATURES = 2048  # past this, a Gram matrix costs more time than its outsiders are worth
 _WORKING_SET = 512
 _FULL_WIDTH_CELLS = 2**21  # a wider stream is kept whole for this many cells
@@ -42,7 +38,6 @@ class LinearModel:
 
     state: rows.RowState
     fits: dict[str, Fit]  # by memory
-    error_chain: Chain  # regresses the size of the errors
     half_life: float | None  # of the long memory; None adds the short ones
     capacity: int  # the most features that are kept whole for good
     seed: Seed
@@ -52,6 +47,8 @@ class LinearModel:
     offset: int = -1  # the feature that is added to every forecast
     stream_start: float = 0  # the first row that came in time order; infinite during a batch fit
     has_checked_start: bool = False
+    rest: int = 0  # the count of rows after which a short memory is tried again
+    false_alarms: int = 0  # in a row; each makes the next one harder to ring
     reviewed: int = 0  # the count of rows when the working set was last chosen
     surveyed: int = 0  # and when the tracked features, partners and errors' sizes were
 
@@ -66,9 +63,7 @@ class LinearModel:
         m = d if whole else 0
         state = rows.init(screen.init(np.arange(m), d, None, watching=d > capacity), tuning)
         fits = {LONG: Fit.empty(m, 0, 1, 2, tuning)}
-        return cls(
-            state, fits, Chain.empty(m), half_life, capacity, seed, tuning, np.zeros(m, bool)
-        )
+        return cls(state, fits, half_life, capacity, seed, tuning, np.zeros(m, bool))
 
     @property
     def n_rows(self) -> int:
@@ -92,8 +87,7 @@ class LinearModel:
         """Forget every row, and go on with these columns."""
         m = len(working_set.columns)
         self.state, self.zero_past = rows.init(working_set, self.tuning), np.zeros(m, bool)
-        self.fits, self.error_chain = {LONG: Fit.empty(m, 0, 1, 2, self.tuning)}, Chain.empty(m)
-        self.surveyed = 0
+        self.fits, self.surveyed = {LONG: Fit.empty(m, 0, 1, 2, self.tuning)}, 0
 
     def replay(self, X: Array, y: Array, weights: Array, order: Indices) -> None:
         """Like `learn`, for rows that have only the working set's cells."""
@@ -105,11 +99,6 @@ class LinearModel:
             self.learn(SparseRows(starts, names, X[:, by_column].ravel(), d), y, weights, order)
         else:
             self.learn(X, y, weights, order)
-
-    def fit(self, X: Rows, y: Array, weights: Array) -> None:
-        """Learn a first batch, whose order means nothing. Later rows go on as a stream."""
-        with self.batch():
-            self.learn(X, y, weights, canonical_order(X, y, weights))
 
     @contextmanager
     def batch(self) -> Iterator[None]:
@@ -158,7 +147,7 @@ class LinearModel:
         result = np.zeros(len(self.state.screen.places))
         for name, fit in self.fits.items():
             columns = self.state.screen.columns[: fit.width]
-            result[columns] += self.weight(name) * fit.chain.posterior.inclusion
+            result[columns] += self.weight(name) * fit.chain.inclusion
         result[self.forced] = 1.0
         return np.clip(result, 0.0, 1.0)
 
@@ -171,98 +160,117 @@ class LinearModel:
         return fit.memory
 
     def _has_paused(self) -> bool:
-        status, alarm = self.state.status[0], self.state.alarm[0]
-        return bool(status["n_rows"] >= status["pause"] or alarm["evidence"] > alarm["threshold"])
+        status = self.state.status[0]
+        return bool(status["n_rows"] >= status["pause"])
 
     def _pause(self) -> None:
-        n, fits = self.n_rows, self.fits
+        n, fits, tuning, long = self.n_rows, self.fits, self.tuning, self.fits[LONG]
         if not self.has_checked_start and n > cells.FEWEST_ROWS and self._restart_if_misled():
             return
         status, alarm = self.state.status[0], self.state.alarm[0]
         if alarm["evidence"] > alarm["threshold"]:
             self._answer_alarm()
-        if (released := int(status["released"])) > fits[LONG].seen:
-            # The row that confirmed it must judge fits that have seen it, as if it was never held.
-            self._catch_up(LONG, fits[LONG], released)
-            self.refit(LONG, is_final=True)
-            fits[LONG].due, fits[LONG].refits = n, 0
-        if self.state.screen.sums.size and fits[LONG].due <= n:
+        if (surprised := int(status["surprised"])) > long.seen:
+            # A row that confirms a held one must judge fits that have seen it.
+            self._catch_up(LONG, long, surprised)
+            long.refits = 0
+            self.refit(LONG)
+            for fit in fits.values():
+                fit.due, fit.refits = n if fit.noise and fit.fitted < n else fit.due, 0
+        if self.state.screen.sums.size and long.due <= n:
             self._review()
-        if self.half_life is None and SHORT not in fits and n > self.stream_start:
-            first = int(self.stream_start)
-            fits[SHORT] = Fit.empty(len(self.zero_past), first, first + 30, 1, self.tuning)
+        if self.half_life is None and SHORT not in fits and n > max(self.stream_start, self.rest):
+            first, status["level_root"] = n - 1, math.sqrt(tuning.level_rate)
+            fits[SHORT] = Fit.empty(
+                len(self.zero_past), first, first + tuning.trial // 3, 1, tuning
+            )
         room = len(self.state.recent) - 3  # one step may add two rows that were held back
         for name, fit in list(fits.items()):
-            is_wanted = name != SHORT or fit.due - n < 2 * room or self._is_awake(name)
-            if fit.due <= n or (is_wanted and n - fit.seen >= room):
+            if fit.due <= n or n - fit.seen >= room:
                 self._catch_up(name, fit)
-            if fit.due <= n and (role := self._judge_fresh() if name == FRESH else name):
+            if fit.due <= n and (role := self._judge(name)):
                 self.refit(role)
-        leader = max(fits, key=self.weight)
-        status["noise"] = fits[leader].noise or fits[LONG].noise
-        if self.half_life is None and FRESH not in fits and n - self.stream_start >= 40:
-            alarm["threshold"] = self.tuning.alarm * max(7.0, math.log(n))
+        leader = LONG if self.weight(LONG) > 0.5 else max(fits, key=self.weight)
+        status["noise"] = fits[leader].noise or long.noise
+        if self.half_life is None and n - self.stream_start >= tuning.least_half_life:
+            alarm["threshold"] = tuning.alarm * max(7.0, math.log(n)) + self.false_alarms
         if n > 32 * len(self.state.recent) < 32 * _MOST_RECENT:  # fewer pauses on a long stream
             recent, notes = np.tile(self.state.recent, (2, 1)), np.tile(self.state.notes, 2)
             self.state = self.state._replace(recent=recent, notes=notes)
-        full = [fit.seen + room for fit in fits.values() if fit.seen + room > n]
-        status["pause"] = min(*full, *(fit.due for fit in fits.values()))
-
-    def _is_awake(self, name: str) -> bool:
-        return name != SHORT or self.weight(name) > self.tuning.awake
+        stops = [stop for fit in fits.values() for stop in (fit.due, fit.seen + room) if stop > n]
+        status["pause"] = min(stops)
 
     def _half_life(self, name: str) -> float:
         if name != SHORT:
             return self.half_life or math.inf
         span = self.tuning.short_span * self.n_rows
-        return min(max(span, _SHORTEST_HALF_LIFE), _LONGEST_HALF_LIFE)
+        return min(max(span, self.tuning.least_half_life), self.tuning.most_half_life)
 
     def _catch_up(self, name: str, fit: Fit, stop: int | None = None) -> None:
         """Give a memory the rows that it has not seen, as far as they are still kept."""
         if fit.width < len(self.zero_past):
             fit.select(np.arange(fit.width), self.zero_past[fit.width :])
-        batch, most_weight = rows.recent_rows(self.state, fit.seen), math.inf
-        if stop is not None:
-            batch = batch._replace(stop=stop)
-        if batch.first > fit.seen:  # it slept, so its level is stale
-            fit.memory.moments.weight[:] = 0.0
+        state, n, most_weight = self.state, self.n_rows, math.inf
+        batch = Batch(state.recent, state.notes, fit.seen, stop or n)
         if name == SHORT:
-            status = self.state.status[0]
+            status = state.status[0]
             most_weight = float(status["mean_weight"] * (status["level_root"] ** -2 - 1))
         if batch.stop > batch.first:
-            fit.absorb(batch, self._half_life(name), most_weight, self.state.tuning)
+            fit.absorb(batch, self._half_life(name), most_weight)
 
     def _answer_alarm(self) -> None:
         """Start a fresh memory where the errors began to grow."""
         n, alarm, notes = self.n_rows, self.state.alarm[0], self.state.notes
-        errors = notes["error"][np.arange(n - FEWEST_RECENT, n) % len(notes)]
+        errors = notes["error"][np.arange(n - min(len(notes), 32), n) % len(notes)]
         onset = n - mixing.rows_since_change(errors, alarm["variance"])
+        alarm["evidence"], alarm["has_rung"] = alarm["threshold"], True
+        if FRESH in self.fits:
+            self._end_trial()
         self.fits[FRESH] = Fit.empty(len(self.zero_past), onset, n, 1, self.tuning)
-        alarm["evidence"], alarm["threshold"] = 0.0, math.inf
 
-    def _judge_fresh(self) -> str | None:
-        """The fresh memory's role from now on: its own, the short one's, or none."""
-        if self.n_rows - self.fits[FRESH].start < self.tuning.trial:
-            return FRESH
-        status, has_won = (
-            self.state.status[0],
-            self.weight(FRESH) > self.weight(SHORT) and self.weight(FRESH) > self.tuning.x3,
-        )
-        fresh, weights = self.fits.pop(FRESH), status["weights"]
+    def _judge(self, name: str) -> str | None:
+        """A memory's role from now on: its own, the short one's, or none."""
+        n, fit, weight, tuning = self.n_rows, self.fits[name], self.weight(name), self.tuning
+        fit.useful, trial = n if weight > tuning.awake else fit.useful, tuning.trial
+        if name == SHORT and n - fit.useful > (patience := max(trial, self._half_life(SHORT))):
+            self.rest = n + int(max(2 * patience, min(n / 4, 16 * patience)))
+            self._drop(SHORT)
+            return None
+        if name == FRESH:
+            has_lost = fit.useful < n and not self.state.alarm[0]["has_rung"]
+            if has_lost or n - fit.start > (trial if weight > 0.5 else 4 * trial):
+                self.state.alarm["evidence"] = 0.0
+                return self._end_trial()
+        return name
+
+    def _end_trial(self) -> str | None:
+        """Drop the fresh memory, or, if it has won, put it in the short one's place."""
+        status, has_won = self.state.status[0], self.weight(FRESH) > 0.5
+        self.false_alarms = 0 if has_won else min(self.false_alarms + 1, 4)
         if has_won:
-            self.fits[SHORT], status["level_root"] = fresh, 0.03
-            weights[rows.SHORT] += weights[rows.FRESH]
-            self.state.coefs[rows.SHORT] = self.state.coefs[rows.FRESH]
-        weights[rows.FRESH] = status["prior"][rows.FRESH] = 0.0
-        weights /= weights.sum()
+            self.fits[SHORT], status["level_root"] = self.fits[FRESH], 0.03
+            for values in (
+                self.state.coefs,
+                status["intercepts"],
+                status["weights"],
+                status["prior"],
+            ):
+                values[rows.SHORT] = values[rows.FRESH]
+        self._drop(FRESH)
         return SHORT if has_won else None
+
+    def _drop(self, name: str) -> None:
+        status = self.state.status[0]
+        status["weights"][PLACES[name]] = status["prior"][PLACES[name]] = 0.0
+        status["weights"] /= status["weights"].sum()
+        del self.fits[name]
 
     def _prior_odds(self, name: str) -> Array:
         state, m = self.state, len(self.zero_past)
         # A working set was chosen from all the features, so each of its own keeps their odds.
         odds = np.full(m, m / max(len(state.screen.places), 1))
         if name != LONG:
-            known = self.fits[LONG].chain.posterior.inclusion
+            known = self.fits[LONG].chain.inclusion
             odds[: len(known)] *= 1 + known * (self.tuning.hint * m / (1 + known.sum()))
         if self.forced.size:
             places = state.screen.places[self.forced]
@@ -270,64 +278,66 @@ class LinearModel:
         return odds
 
     def refit(self, name: str, is_final: bool = False) -> None:
+        """Refit a memory's candidates. The one that no rows may follow gets more work."""
         state, fit, tuning, places = self.state, self.fits[name], self.tuning, PLACES[name]
-        n, m, status = fit.seen, fit.width, state.status[0]
-        # A ladder without weight sleeps through most refits, as does a short memory.
+        status, chain, odds = state.status[0], fit.chain, self._prior_odds(name)
+        sparse, *others = status["weights"][places].tolist()
+        # A ladder without weight sleeps through most refits.
         is_round = is_final or name != LONG or fit.refits % tuning.sleep == 0
-        awake = [is_round or w > tuning.awake for w in status["weights"][places].tolist()[1:]]
-        moves = tuning.moves * min(1, 0.25 + m / 300) * (tuning.short_moves if name == SHORT else 1)
-        effort = Effort(int(moves) * (4 if is_final else 1), awake)
-        odds, coefs = self._prior_odds(name), state.coefs[places]
-        fit.refit(odds, effort, self.seed, tuning, state.tuning, coefs)
+        awake = [is_round or weight > tuning.awake for weight in others]
+        # The chain runs longer while its support is in doubt, and while its forecasts have weight.
+        least = tuning.fresh_need if name == FRESH else tuning.awake
+        need = 1 if is_final else chain.doubt * max(sparse + tuning.primed_need * others[0], least)
+        cost = (1 + len(chain.support) / 10) / min(1, 0.1 + len(odds) / 300)
+        if name == LONG:
+            problem = fit.memory.correlations()
+        else:  # a column that happens to be still in a few rows must not get a vast coefficient
+            reliance = status["mean_weight"] * 0.5 ** (fit.memory.rows / tuning.young)
+            problem = fit.memory.correlations(least=reliance * state.cells.columns["variance"])
+        moves, coefs = 8 + int(tuning.moves * need / cost), state.coefs[places]
+        for _ in range(3 if is_final else 1):  # each time with a better guess at the slab
+            fit.refit(problem, odds, moves, awake, self.seed, state.tuning, coefs)
         _place(
-            state.status, state.coefs, state.cells, fit.memory.moments, places.start, places.stop,
-            fit.chain.estimates[0], state.leverage,
+            state.status, state.coefs, state.cells.origin, state.cells.columns, state.leverage,
+            *fit.memory.moments, places.start, places.stop, chain.inclusion,
         )  # fmt: skip
-        if name != LONG and not status["prior"][places.start]:
-            status["prior"][places] = tuning.short_prior / 2.75
-            status["weights"][places] = tuning.entry * status["prior"][places]
-            status["weights"] /= status["weights"].sum()
-        fit.due = n + self._wait(name, fit)
-        if name == LONG and (is_final or n > (1 + tuning.review_growth) * self.surveyed + 8):
+        if name != LONG:  # a new candidate has no weight but what is dealt out anew
+            status["prior"][places] = tuning.short_prior
+        fit.due = fit.seen + self._wait(name, fit, chain.doubt * sparse, sparse + sum(others))
+        if name == LONG and (
+            is_final or fit.seen > (1 + tuning.review_growth) * self.surveyed + 16
+        ):
             self._survey(odds)
 
-    def _wait(self, name: str, fit: Fit) -> int:
+    def _wait(self, name: str, fit: Fit, doubt: float, weight: float) -> int:
         """The rows until a memory's next refit."""
         tuning, age = self.tuning, fit.seen - fit.start
         is_batch = self.stream_start == math.inf
-        wait = (tuning.batch_growth if is_batch else tuning.growth) * age
-        if self._is_awake(name):
-            wait *= min(1.0, 8 * self._half_life(name) / age)
+        growth = tuning.batch_growth if is_batch else tuning.growth / (1 + tuning.hurry * doubt)
+        if name != LONG and weight < tuning.awake * (1 if name == SHORT else 0.1):
+            wait = max(3.0, growth * tuning.sleep * age)
         else:
-            wait *= tuning.sleep * 1.3
+            wait = growth * min(age, 8 * self._half_life(name))
         if name == LONG and self.state.screen.sums.size:  # so that outsiders do not wait long
             wait = min(wait, max(256, len(self.state.screen.places) / 100))
         return max(1, round(wait), fit.width // 4096)  # one row tells little of so many features
 
     def _survey(self, odds: Array) -> None:
         """Choose the tracked features and the partners for gaps, and regress the errors' size."""
-        state, memory, self.surveyed = self.state, self.fits[LONG].memory, self.n_rows
-        status, chain, (weight, mean, squares) = state.status[0], self.error_chain, memory.moments
-        spread = np.sqrt(squares[:-TARGETS] / (weight[:-TARGETS] + 1e-300))
+        state, memory, n = self.state, self.fits[LONG].memory, self.n_rows
+        status, spread, self.surveyed = state.status[0], np.sqrt(state.cells.columns["variance"]), n
         importance = np.abs(status["weights"] @ state.coefs) * spread
         if importance.any():
             correction.track(state.corrections, importance, spread)
             if status["gaps"]:
-                places = np.arange(max(self.n_rows - len(state.recent), 0), self.n_rows)
-                cells.find_partners(
-                    state.cells, state.recent[places % len(state.recent)], importance
-                )
+                places = np.arange(max(n - len(state.recent), 0), n) % len(state.recent)
+                cells.find_partners(state.cells, state.recent[places], importance)
                 status["gaps"] = 0
         problem = memory.correlations(ERROR_SIZE)
-        if (
-            len(odds)
-            and problem.length
-            and problem.rows > FEWEST_RECENT
-            and self.tuning.scale_range > 1
-        ):
-            chain.sample(problem, np.minimum(odds, 1.0), 12, 0.0, self.seed, state.tuning)
-            np.multiply(chain.posterior.mean, problem.scale * problem.length, state.error_slopes)
-            status["mean_error_size"] = mean[ERROR_SIZE - TARGETS]
+        if len(odds) and problem.length and problem.rows > self.tuning.least_half_life:
+            odds, slopes = np.minimum(odds, 1.0), state.error_slopes
+            Chain.empty(len(odds)).sample(problem, odds, 40, 0.0, self.seed, state.tuning, slopes)
+            status["mean_error_size"] = memory.moments.mean[ERROR_SIZE - TARGETS]
 
     def _restart_if_misled(self) -> bool:
         """The first rows are believed as they come. Learn them again if one was a lone extreme."""
@@ -343,9 +353,8 @@ class LinearModel:
         screen.fade(state.screen, 0.0)
         self.restart(state.screen)
         self.state.status["offset"] = state.status["offset"]
-        self.state.corrections["weights"] = self.state.corrections["prior"] = state.corrections[
-            "prior"
-        ]
+        for name in ("weights", "prior"):
+            self.state.corrections[name] = state.corrections["prior"]
         order = np.argsort(lone_label, stable=True)
         self.replay(X, notes["label"].copy(), notes["weight"].copy(), order)
         return True
@@ -366,7 +375,7 @@ class LinearModel:
         for name, fit in self.fits.items():
             self._catch_up(name, fit)
         if m:
-            each = [fit.chain.posterior.inclusion for fit in self.fits.values()]
+            each = [fit.chain.inclusion for fit in self.fits.values()]
             inclusion = np.max(each, axis=0) + 1e-300
             scores[working.columns] += 2 + 2 * np.log1p(inclusion / np.median(inclusion))
         needed = np.append(self.forced, self.offset) if self.offset >= 0 else self.forced
@@ -382,7 +391,6 @@ class LinearModel:
 
     def _select(self, kept: Indices, new: Indices, zero_past: Flags) -> None:
         self.state = rows.select(self.state, kept, new, zero_past)
-        self.error_chain.select(kept, len(new))
         self.zero_past = np.concatenate([self.zero_past[kept], zero_past])
         if self.offset >= 0:
             self.state.status["offset"] = self.state.screen.places[self.offset]
@@ -390,12 +398,11 @@ class LinearModel:
 
 @kernel
 def _place(
-    statuses: Fields, coefs: Array, columns: cells.Cells, moments: Moments, first: int, stop: int,
-    inclusion: Array, leverage: Array,
+    statuses: Fields, coefs: Array, origin: Array, columns: Fields, leverage: Array, weight: Array,
+    mean: Array, squares: Array, first: int, stop: int, inclusion: Array,
 ) -> None:  # fmt: skip
     """Put refitted candidates through their memory's means. The long memory's are the origin."""
-    status, origin, (weight, mean, squares) = statuses[0], columns.origin, moments
-    is_long, intercepts = first == 0, status.intercepts
+    status, is_long, intercepts = statuses[0], first == 0, statuses[0].intercepts
     for c in range(len(coefs)):
         shift = 0.0
         for j in range(origin.size):
@@ -406,20 +413,5 @@ def _place(
             intercepts[c] += shift
     for j in range(origin.size if is_long else 0):
         origin[j], has_varied = mean[j], squares[j] > 1e-290
-        columns.columns[j].variance = squares[j] / weight[j] if has_varied else 0.0
+        columns[j].variance = squares[j] / weight[j] if has_varied else 0.0
         leverage[j] = inclusion[j] * status.mean_weight / squares[j] if has_varied else 0.0
-
-
-def canonical_order(X: Rows, y: Array, weights: Array) -> Indices:
-    """The rows of positive weight, in a random order that does not depend on the one given."""
-    rng, kept = np.random.default_rng(0), np.flatnonzero(weights > 0)
-    order = kept[np.argsort(y[kept])]
-    if (np.diff(y[order]) == 0).any():  # a random projection orders the rows of equal labels
-        direction: Array = rng.standard_normal(int(X.shape[1]))
-        if isinstance(X, np.ndarray):
-            parts = np.array_split(X, 1 + X.size // 2**20)
-            keys = np.concatenate([np.vecdot(np.nan_to_num(part), direction) for part in parts])
-        else:
-            keys = csr_array((np.nan_to_num(X.values), X.columns, X.starts), X.shape) @ direction
-        order = kept[np.lexsort((weights[kept], keys[kept], y[kept]))]
-    return np.random.default_rng(0).permutation(order)

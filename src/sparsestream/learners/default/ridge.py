@@ -7,16 +7,17 @@ run is cut short, the small penalties give partial least squares, which is itsel
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sparsestream.core.arrays import Array
+from sparsestream.core.arrays import Array, Indices, padded
 from sparsestream.core.fields import Fields
 from sparsestream.core.kernel import inlined, kernel
-from sparsestream.core.operators import add_scaled, dot, exp, fill, log, set_scaled, total
+from sparsestream.core.operators import SHORT_LOG, add_scaled, dot, fill, log, set_scaled, total
 from sparsestream.learners.default.memory import Correlations, multiply
+from sparsestream.learners.default.mixing import FREEDOM
 from sparsestream.learners.default.tuning import Tuning
 
 PENALTIES = 4.0 ** np.arange(2, -11, -1)  # over the rows, for prior variances that sum to 1
@@ -25,50 +26,55 @@ _MOST_STEPS = 48
 _FREE = 10.0  # the prior variance of a feature that must be in
 
 
-@dataclass
-class Ladder:
-    """Ridge at every penalty, weighed by how each has forecast the rows that followed its fits."""
+class Ladders(NamedTuple):
+    """Primed ridge, and perhaps plain ridge, at every penalty: the *rungs*.
 
-    coefs: Array  # (penalties, m), in the user's units
-    losses: Array  # (penalties,)
+    Rungs are weighed by how each has forecast the rows that followed its fits.
+    """
+
+    rungs: NDArray[Any]  # (ladders, penalties, m); they only judge, so float32 will do
+    units: Array  # (ladders, m) take the rungs' coefficients to the user's units
+    losses: Array  # (ladders, penalties)
 
     @classmethod
-    def empty(cls, m: int, tuning: Tuning) -> Self:
-        distance = np.abs(np.arange(len(PENALTIES)) - _LIKELIEST)
-        return cls(np.zeros((len(PENALTIES), m)), tuning.ladder_prior * distance)
+    def empty(cls, count: int, m: int, tuning: Tuning) -> Self:
+        losses = tuning.ladder_prior * np.abs(np.arange(len(PENALTIES)) - _LIKELIEST)
+        rungs = np.zeros((count, len(PENALTIES), m), np.float32)
+        return cls(rungs, np.zeros((count, m)), np.array([losses] * count))
 
-    def score(self, cells: Array, targets: Array, noise: float, tuning: Fields) -> None:
-        """Add the losses on rows that it was not fitted on, given as Welford increments."""
-        _add_losses(cells, targets, self.coefs, self.losses, noise, tuning)
+    def score(self, cells: Array, targets: Array, noise: float) -> None:
+        """Add the losses on rows that they were not fitted on, given as Welford increments."""
+        _add_losses(*self, cells, targets, noise, np.empty(cells.shape[1]))
 
     def refit(
-        self, problem: Correlations, power: Array, floor: float, prior: Array, kept: float,
-        tuning: Fields, out: Array,
+        self, problem: Correlations, power: Array, prior: Array, stale: float, awake: list[bool],
+        tunings: Fields, out: Array,
     ) -> None:  # fmt: skip
-        """Write the rungs' weighted mean, and keep the share ``kept`` of their losses.
+        """Write the weighted mean of ladder c's rungs to ``out[1 + c]``, if it is ``awake``.
 
-        A feature's prior variance is in proportion to its ``power``, plus ``floor`` times the mean
-        power. Where ``prior`` is infinite, it is hardly penalised.
+        The first ladder's prior variances grow with ``power``. Where ``prior`` is infinite, a
+        feature is hardly penalised.
         """
-        m = len(power)
-        steps = min(_MOST_STEPS, m, len(problem.matrix))
-        work = np.empty((steps + 4, m)), np.empty((4, max(steps, len(PENALTIES))))
-        _refit(problem, power, floor, prior, kept, tuning, self.losses, self.coefs, out, *work)
+        steps = min(_MOST_STEPS, len(power), len(problem.matrix))
+        work = np.empty((steps + 3, len(power))), np.empty((5, _MOST_STEPS))
+        _refit(*self, problem, power, prior, stale, awake[0], awake[-1], tunings, out, *work)
+
+    def select(self, kept: Indices, extra: int) -> Self:
+        rungs = padded(self.rungs[:, :, kept], extra).astype(np.float32)
+        return self._replace(rungs=rungs, units=padded(self.units[:, kept], extra))
 
 
 @kernel
 def _add_losses(
-    cells: Array, targets: Array, coefs: Array, losses: Array, noise: float, tunings: Fields
+    rungs: Array, units: Array, losses: Array, cells: Array, targets: Array, noise: float, x: Array
 ) -> None:
-    freedom = tunings[0].freedom
-    for r in range(losses.size):
-        product = 1.0  # a logarithm for each row would cost more than its forecast
+    for c in range(len(rungs)):
         for t in range(len(cells)):
-            error = targets[t] - dot(cells[t], coefs[r])
-            product *= min(1.0 + error * error / (freedom * noise), 1e30)
-            if product > 1e200 or t == len(cells) - 1:
-                losses[r] += 0.5 * (freedom + 1.0) * log(product)
-                product = 1.0
+            for j in range(x.size):
+                x[j] = cells[t, j] * units[c, j]
+            for r in range(PENALTIES.size):
+                surprise = 1.0 + (targets[t] - dot(x, rungs[c, r])) ** 2 / (FREEDOM * noise)
+                losses[c, r] += 0.5 * (FREEDOM + 1) * log(min(surprise, 1e30), SHORT_LOG)
 
 
 @inlined
@@ -117,13 +123,12 @@ def _lanczos(
 @inlined
 def _weigh(losses: Array, heat: float, weights: Array) -> int:
     """Write the rungs' weights, and return the rung below nine tenths of their sum."""
-    least = math.inf
+    least, rung, passed = math.inf, 0, 0.0
     for r in range(losses.size):
         least = min(least, losses[r])
     for r in range(losses.size):
-        weights[r] = exp(heat * (least - losses[r]))
+        weights[r] = math.exp(heat * (least - losses[r]))
     set_scaled(weights, 1.0 / total(weights), weights)
-    rung, passed = 0, 0.0
     while passed < 0.9 and rung < losses.size - 1:
         rung, passed = rung + 1, passed + weights[rung]
     return rung
@@ -131,32 +136,32 @@ def _weigh(losses: Array, heat: float, weights: Array) -> int:
 
 @kernel
 def _refit(
-    problem: Correlations, power: Array, floor: float, prior: Array, kept: float, tunings: Fields,
-    losses: Array, coefs: Array, out: Array, work: Array, small: Array,
+    rungs: Array, units: Array, losses: Array, problem: Correlations, power: Array, prior: Array,
+    stale: float, primed: bool, plain: bool, tunings: Fields, out: Array, work: Array, small: Array,
 ) -> None:  # fmt: skip
-    """Row r of ``coefs`` minimises ``|y - Z w|^2 + PENALTIES[r] / rows * |w / primes|^2``."""
-    tuning, m = tunings[0], power.size
-    scale, units, scratch, basis = work[0], work[1], work[2], work[3:]
-    mean_power = total(power) / m + 1e-300
-    for j in range(m):
-        variance = 1.0 if floor == math.inf else (power[j] / mean_power + floor) / (1.0 + floor)
-        prime = math.sqrt(_FREE if prior[j] == math.inf else variance / m)
-        scale[j], basis[0, j] = prime * problem.scale[j], prime * problem.target[j]
-        units[j] = scale[j] * problem.length
-    set_scaled(losses, kept, losses)
-    weights = small[3, : losses.size]
-    penalty = PENALTIES[_weigh(losses, tuning.ladder_heat, weights)] / problem.rows
-    size, first = _lanczos(problem, scale, penalty, tuning.tolerance, basis, small, scratch)
-    for r in range(losses.size):
-        rung, solution = coefs[r], small[2, :size]
-        fill(rung, 0.0)
-        if size:
-            _solve(small[0], small[1], PENALTIES[r] / problem.rows, first, solution, small[3])
-        for i in range(size):
-            add_scaled(rung, solution[i], basis[i])
+    """Rung r minimises ``|y - Z w|^2 + PENALTIES[r] / rows * |w / primes|^2``."""
+    tuning, m, weights = tunings[0], power.size, small[4, : PENALTIES.size]
+    scale, scratch, basis = work[0], work[1], work[2:]
+    floor, mean_power = tuning.prime_floor, total(power) / m + 1e-300
+    for c in range(len(rungs)):
+        set_scaled(losses[c], math.exp(-tuning.ladder_fade * stale), losses[c])
+        if not (plain if c else primed):
+            continue
         for j in range(m):
-            rung[j] *= units[j]
-    _weigh(losses, tuning.ladder_heat, weights)
-    fill(out, 0.0)
-    for r in range(losses.size):
-        add_scaled(out, weights[r], coefs[r])
+            variance = 1.0 if c else (power[j] / mean_power + floor) / (1.0 + floor)
+            prime = math.sqrt(_FREE if prior[j] == math.inf else variance / m)
+            scale[j], basis[0, j] = prime * problem.scale[j], prime * problem.target[j]
+        set_scaled(units[c], problem.length, scale)
+        penalty = PENALTIES[_weigh(losses[c], tuning.ladder_heat, weights)] / problem.rows
+        size, first = _lanczos(problem, scale, penalty, tuning.tolerance, basis, small, scratch)
+        solution, blend = small[2, :size], out[1 + c]
+        fill(blend, 0.0)
+        for r in range(PENALTIES.size):
+            if size:
+                _solve(small[0], small[1], PENALTIES[r] / problem.rows, first, solution, small[3])
+            fill(scratch, 0.0)
+            for i in range(size):
+                add_scaled(scratch, solution[i], basis[i])
+            for j in range(m):
+                rungs[c, r, j] = scratch[j]
+                blend[j] += weights[r] * scratch[j] * units[c, j]

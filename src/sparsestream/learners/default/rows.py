@@ -3,30 +3,28 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsestream.core import quantiles
 from sparsestream.core.arrays import Array, Flags, Indices, padded
-from sparsestream.core.fields import Fields, fields
-from sparsestream.core.kernel import inlined
+from sparsestream.core.fields import Fields, fields, zeros
+from sparsestream.core.kernel import inlined, vectorised
 from sparsestream.core.operators import clip, dot, set_scaled
 from sparsestream.core.steps import block_kernel
 from sparsestream.learners.default import cells, correction, mixing, screen
 from sparsestream.learners.default.correction import CANDIDATES
-from sparsestream.learners.default.memory import Batch, Note
+from sparsestream.learners.default.memory import Note
 from sparsestream.learners.default.tuning import Tuning
 
 LONG, SHORT, FRESH = slice(0, 3), slice(3, 5), slice(5, 7)  # each memory's candidates
 _FIRST_SHORT, _FIRST_FRESH = SHORT.start, FRESH.start
-FEWEST_RECENT = 32
+_NAP = 11  # filters without weight learn from one row in so many: no usual season is a multiple
 
 # A record starts with the quantiles' part.
-_ABSURD, _MISSING, _LEARNT, _OFFSET, _FORECASTS = range(
-    quantiles.RECORD_SIZE, quantiles.RECORD_SIZE + 5
-)
+_ABSURD, _MISSING, _LEARNT, _OFFSET, _FORECASTS = (quantiles.RECORD_SIZE + k for k in range(5))
 _CORRECTION = _FORECASTS + CANDIDATES
 RECORD_SIZE = _CORRECTION + correction.RECORD_SIZE
 
@@ -35,22 +33,23 @@ RECORD_SIZE = _CORRECTION + correction.RECORD_SIZE
 class Status:
     n_rows: int = 0  # learnt, not counting those held back
     pause: int = 1  # the count at which the loop pauses
-    released: int = -1  # the count after the last row that had been held back
+    surprised: int = -1  # the count after the last extreme row that was believed
     gaps: int = 0  # cells that were not usable, since partners were last found
     offset: int = -1  # the place of the column that is added to every forecast
     low: float = math.inf  # the range of the labels believed
     high: float = -math.inf
     mean_weight: float = 0.0
+    typical_weight: float = 0.0  # the weights' mean, weighted by themselves
     noise: float = 0.0  # the variance of a row of weight 1; 0 until it is known
     mean_error_size: float = 1.0  # the intercept of `RowState.error_slopes`
     level_root: float = 0.0  # the root of the rate at which the short memory's level moves
     level_trace: float = 0.0  # the derivative of that level by its rate
-    last_error: float = 0.0
-    persistence: float = 0.0
+    last_sign: float = 0.0  # of the mix's error
+    persistence: float = 0.0  # the mean product of one such sign with the next
     # By candidate. One whose prior is 0 is not in use.
-    intercepts: Array = field(default_factory=lambda: np.zeros(CANDIDATES))  # at the origin
-    weights: Array = field(default_factory=lambda: np.zeros(CANDIDATES))
-    prior: Array = field(default_factory=lambda: np.zeros(CANDIDATES))
+    intercepts: Array = zeros(CANDIDATES)  # at the origin
+    weights: Array = zeros(CANDIDATES)
+    prior: Array = zeros(CANDIDATES)
 
 
 class RowState(NamedTuple):
@@ -75,7 +74,7 @@ class RowState(NamedTuple):
 
 def init(working_set: screen.Screen, tuning: Tuning) -> RowState:
     m, status = len(working_set.columns), Status(level_root=math.sqrt(tuning.level_rate))
-    prior = np.array([tuning.sparse_prior, 1.0, tuning.ridge_prior])
+    prior, kept = np.array([tuning.sparse_prior, 1.0, 1.0]), 32 if m <= 256 else 16
     status.weights[LONG] = status.prior[LONG] = prior / prior.sum()
     return RowState(
         fields(tuning),
@@ -88,8 +87,8 @@ def init(working_set: screen.Screen, tuning: Tuning) -> RowState:
         coefs=np.zeros((CANDIDATES, m)),
         error_slopes=np.zeros(m),
         leverage=np.zeros(m),
-        recent=np.zeros((FEWEST_RECENT, m)),
-        notes=fields(Note(), FEWEST_RECENT),
+        recent=np.zeros((kept, m)),
+        notes=fields(Note(), kept),
         held=np.zeros((2, m)),
         held_notes=fields(Note(), 3),
         scratch=np.zeros((2, m)),
@@ -114,12 +113,6 @@ def select(state: RowState, kept: Indices, new: Indices, zero_past: Flags) -> Ro
     )
 
 
-def recent_rows(state: RowState, first: int) -> Batch:
-    """The kept rows from number ``first`` on."""
-    stop = int(state.status[0]["n_rows"])
-    return Batch(state.recent, state.notes, max(first, stop - len(state.recent)), stop)
-
-
 def suspect_cells(records: Array) -> tuple[Indices, Indices]:
     """By record: a column that was absurd, and the missing one that matters most; -1 if none.
 
@@ -129,9 +122,9 @@ def suspect_cells(records: Array) -> tuple[Indices, Indices]:
 
 
 @inlined
-def _last(state: RowState) -> int:
-    """Where the last row is among the recent ones, whose number is a power of two."""
-    return int((state.status[0].n_rows - 1) & (len(state.recent) - 1))
+def _next(state: RowState) -> int:
+    """Where the next row goes among the recent ones, whose number is a power of two."""
+    return int(state.status[0].n_rows & (len(state.recent) - 1))
 
 
 @inlined
@@ -158,17 +151,30 @@ def _doubt(state: RowState, x: Array, variance: float, record: Array) -> float:
         if cells.is_absurd(state.cells, j, x[j], tuning.cell_reach, n_rows):
             record[_ABSURD], added = feature, added + variance + unknown
         elif math.isnan(x[j]):
-            added += unknown * cells.unexplained_share(state.cells, x, j)
+            added += unknown
             if unknown > largest:
                 record[_MISSING], largest = feature, unknown
     return added
+
+
+@vectorised
+def _spread(state: RowState, centred: Array) -> float:
+    """The variance to expect of this row's error, over that of a usual row's."""
+    size = leverage = 0.0
+    for j in range(centred.size):
+        size += centred[j] * state.error_slopes[j]
+        leverage += centred[j] * centred[j] * state.leverage[j]
+    size, most = 1.0 + size / state.status[0].mean_error_size, state.tuning[0].scale_range
+    return float(clip(size, 1.0 / most, most * most) ** 2 + leverage)
 
 
 @inlined
 def forecast(state: RowState, row: Any, record: Array) -> float:
     status, tuning, errors = state.status[0], state.tuning[0], state.calibration[0]
     x, centred = screen.gather(state.screen, row, state.scratch[0]), state.scratch[1]
-    has_gaps = cells.centre(state.cells, x, state.recent[_last(state)], tuning.cell_reach, centred)
+    has_gaps = cells.centre(
+        state.cells, x, state.recent[_next(state) - 1], tuning.cell_reach, centred
+    )
 
     forecasts, plain = record[_FORECASTS:_CORRECTION], 0.0
     for c in range(CANDIDATES):
@@ -188,10 +194,7 @@ def forecast(state: RowState, row: Any, record: Array) -> float:
     record[_ABSURD] = record[_MISSING] = -1.0
     record[_LEARNT], record[_OFFSET] = status.n_rows, offset
     added = _doubt(state, x, variance, record) if has_gaps else 0.0
-    size = (status.mean_error_size + dot(centred, state.error_slopes)) / status.mean_error_size
-    square = clip(size, 1.0 / tuning.scale_range, tuning.scale_range**2) ** 2
-    square += cells.weighted_squares(centred, state.leverage)
-    square += added / variance if variance else 0.0
+    square = _spread(state, centred) + (added / variance if variance else 0.0)
     quantiles.announce(errors, final, math.sqrt(min(square, 1e200)), record)
     return float(final)
 
@@ -202,19 +205,18 @@ def _unexplained(state: RowState, x: Array, error: float) -> float:
     reach, n_rows = state.tuning[0].cell_reach, state.status[0].n_rows
     for j in range(x.size):
         if cells.is_absurd(state.cells, j, x[j], reach, n_rows):
-            guess = cells.stand_in(state.cells, x, state.recent[_last(state)], j, reach)
+            guess = cells.stand_in(state.cells, x, state.recent[_next(state) - 1], j, reach)
             error -= _slope(state, j) * (x[j] - guess)
     return error
 
 
 @inlined
-def _keep(state: RowState, x: Array, note: Note, trusted: bool, error: float) -> None:
-    """Put a row among the recent ones. Unless it is ``trusted``, its absurd cells are judged."""
+def _keep(state: RowState, note: Note, trusted: bool, error: float) -> None:
+    """Take in the row at the next place. Unless it is ``trusted``, judge its absurd cells."""
     status, tuning = state.status[0], state.tuning[0]
-    n_rows, last = status.n_rows, state.recent[_last(state)]
-    place = n_rows & (len(state.recent) - 1)
-    kept, own = state.recent[place], state.notes[place]
-    set_scaled(kept, 1.0, x)
+    n_rows, last = status.n_rows, state.recent[_next(state) - 1]
+    x, own = state.recent[_next(state)], state.notes[_next(state)]
+    error = clip(error, -tuning.largest_error, tuning.largest_error)
     for j in range(0 if cells.in_range(state.cells, x) else x.size):
         if state.cells.low[j] <= x[j] <= state.cells.high[j]:
             continue
@@ -225,15 +227,19 @@ def _keep(state: RowState, x: Array, note: Note, trusted: bool, error: float) ->
             status.gaps += 1
             is_seen = state.cells.low[j] <= state.cells.high[j]
             guess = cells.stand_in(state.cells, x, last, j, tuning.cell_reach)
-            kept[j] = guess if is_seen else math.nan
-        else:
-            cells.believe(state.cells, j, x[j], n_rows)
-    offset = kept[status.offset] if status.offset >= 0 else 0.0
+            x[j] = guess if is_seen else math.nan
+        elif cells.believe(state.cells, j, x[j], n_rows):
+            effect = _slope(state, j) * (x[j] - state.cells.origin[j])
+            if effect**2 * note.weight > tuning.clear**2 * status.noise:  # it needs a refit
+                status.surprised, status.pause = n_rows + 1, 0
+    offset = x[status.offset] if status.offset >= 0 else 0.0
     own.label, own.target, own.weight = note.label, note.label - offset, note.weight
     own.error, own.error_size = note.error, note.error_size
     status.low, status.high = min(status.low, note.label), max(status.high, note.label)
     status.n_rows += 1
     status.mean_weight += (note.weight - status.mean_weight) / status.n_rows
+    share = note.weight / (status.mean_weight * status.n_rows)
+    status.typical_weight += share * (note.weight - status.typical_weight)
 
 
 @inlined
@@ -253,87 +259,94 @@ def _is_lone(state: RowState, y: float, error: float) -> bool:
 
 
 @inlined
-def _follow_level(state: RowState, centred: Array, y: float, weight: float, size: float) -> None:
+def _follow_level(
+    status: Status, forecasts: Array, y: float, weight: float, size: float, tuning: Tuning
+) -> None:
     """Move the short memory's level after its errors, at a rate that is learnt by its gradient."""
-    status, tuning = state.status[0], state.tuning[0]
-    rate, error = status.level_root**2, 0.0
+    rate = min(weight * status.level_root**2, 1.0)
     for c in range(_FIRST_SHORT, _FIRST_FRESH):
-        error = y - status.intercepts[c] - dot(centred, state.coefs[c])
-        status.intercepts[c] += rate * min(weight, 1.0) * error
-    standard = clip(error / size, -tuning.clear, tuning.clear)
-    gradient = standard * status.level_trace * math.sqrt(2.0 * rate)
+        status.intercepts[c] += rate * (y - forecasts[c])
+    error = clip(weight * (y - forecasts[_FIRST_FRESH - 1]) / size, -tuning.clear, tuning.clear)
+    gradient = error * status.level_trace * math.sqrt(2.0) * status.level_root
     status.level_root = clip(status.level_root + tuning.level_step * gradient, 0.03, 0.9)
-    status.level_trace = (1.0 - rate) * status.level_trace + standard
+    status.level_trace = (1.0 - rate) * status.level_trace + error
 
 
 @inlined
-def _learn_weights(state: RowState, y: float, weight: float, record: Array) -> None:
+def _learn_weights(state: RowState, label: float, weight: float, record: Array) -> None:
     """Score the forecasts that were really made for the last row kept."""
-    status, tuning = state.status[0], state.tuning[0]
-    size, relative = math.sqrt(status.noise / status.mean_weight), weight / status.mean_weight
-    kept, centred = state.recent[_last(state)], state.scratch[1]
-    for j in range(kept.size):
+    status, tuning, corrections = state.status[0], state.tuning[0], state.corrections[0]
+    y, forecasts, own = (
+        label - record[_OFFSET],
+        record[_FORECASTS:_CORRECTION],
+        record[_CORRECTION:],
+    )
+    delay, plain = max(status.n_rows - 1 - record[_LEARNT], 0.0), own[correction.PLAIN]
+    sign = 1.0 if y > plain else -1.0
+    status.persistence += 0.01 * (sign * status.last_sign - status.persistence)
+    status.last_sign = sign
+    weight /= status.typical_weight  # uneven weights make the rows fewer than they look
+    pace = weight / (1.0 + tuning.overlap * delay * max(status.persistence, 0.0) ** 2)
+    share, precision = tuning.share / (status.n_rows + 1), status.mean_weight / status.noise
+    mixing.reweigh(status.weights, status.prior, forecasts, y, precision, share, tuning.lean, pace)
+    mixing.reweigh(
+        corrections.weights, corrections.prior, own, y, precision, share, tuning.lean, pace
+    )
+
+    size, centred = math.sqrt(status.noise / status.mean_weight), state.scratch[1]
+    is_awake = corrections.weights[correction.PLAIN] < 1.0 - 0.1 * tuning.awake
+    is_filtered, kept = is_awake or status.n_rows % _NAP == 0, state.recent[_next(state) - 1]
+    for j in range(kept.size if is_filtered or delay else 0):
         centred[j] = 0.0 if math.isnan(kept[j]) else kept[j] - state.cells.origin[j]
+    if is_filtered:  # rows of a stormy spell count less, though not by their full variance
+        calm = clip(0.8 * size / (quantiles.recent_size(state.calibration[0]) + 1e-300), 0.05, 4.0)
+        correction.update_filters(corrections, y, centred, size, pace * calm, own, tuning)
+    correction.remember(corrections, y, plain, forecasts, size)
     if status.prior[_FIRST_SHORT]:
-        target = state.notes[_last(state)].target
-        _follow_level(state, centred, target, relative, size)
-    y -= record[_OFFSET]
-    standard = clip((y - record[_CORRECTION]) / size, -2.0, 2.0)
-    status.persistence += 0.01 * (np.sign(standard * status.last_error) - status.persistence)
-    status.last_error = standard
-    delay = max(status.n_rows - 1 - record[_LEARNT], 0.0)
-    pace = 1.0 / (1.0 + tuning.x2 * delay * max(status.persistence, 0.0) ** 2)
-    forecasts, n_rows = record[_FORECASTS:_CORRECTION], status.n_rows
-    precision = weight / status.noise
-    mixing.reweigh(status.weights, status.prior, forecasts, y, precision, n_rows, pace, tuning)
-    correction.learn(
-        state.corrections[0], y, forecasts, centred, size, relative, n_rows, pace,
-        record[_CORRECTION:], tuning,
-    )  # fmt: skip
+        present = corrections.terms
+        for c in range(_FIRST_SHORT, _FIRST_FRESH):  # a late label meets a level that has moved
+            present[c] = (
+                status.intercepts[c] + dot(centred, state.coefs[c]) if delay else forecasts[c]
+            )
+        _follow_level(status, present, y, weight, size, tuning)
 
 
 @inlined
 def learn(state: RowState, row: Any, y: float, weight: float, record: Array) -> bool:
     status, tuning, errors = state.status[0], state.tuning[0], state.calibration[0]
-    x, alarm = screen.gather(state.screen, row, state.scratch[0]), state.alarm[0]
-    is_informed = not math.isnan(record[quantiles.FACTOR])
+    x, note = screen.gather(state.screen, row, state.scratch[0]), state.held_notes[2]
+    is_informed, usual = not math.isnan(record[quantiles.FACTOR]), quantiles.usual_size(errors)
     error = y - record[quantiles.FORECAST] if is_informed else 0.0
-    size = math.sqrt(status.noise / weight)
+    standard = error * math.sqrt(weight / status.noise) if status.noise else 0.0
     left = _unexplained(state, x, error) if record[_ABSURD] >= 0.0 else error
-    is_explained = abs(left) < 0.5 * abs(error) and abs(error) > tuning.clear * size
+    is_explained = abs(left) < 0.5 * abs(error) and abs(standard) > tuning.clear
 
-    note = state.held_notes[2]
-    usual, recent = quantiles.usual_size(errors), quantiles.recent_size(errors)
-    note.label, note.weight = y, weight
-    if tuning.calm and recent > 0.0:
-        note.weight *= clip((errors.sizes[2] / recent) ** tuning.calm, 0.2, 1.5)
-    note.error = error * math.sqrt(weight / status.mean_weight) if is_informed else 0.0
+    note.label, note.weight, note.error = y, weight, error
     is_sized = is_informed and usual > 0.0
     note.error_size = min(abs(error) / usual, tuning.largest_error) if is_sized else math.nan
     quantiles.score(errors, y, record)
-    mixing.listen(alarm, note.error**2, 0.5 * math.pi * usual**2)
+    if mixing.rings(state.alarm[0], error**2, 0.5 * math.pi * usual**2):
+        status.pause = 0
 
     is_lone = _is_lone(state, y, left if is_explained else error)
     low, high = (status.low, status.high) if is_lone else (min(status.low, y), max(status.high, y))
-    for side in range(2):
-        other = state.held_notes[side]
-        is_replaced = is_lone and side == (y > high)
-        if other.weight and (
-            is_replaced or cells.within_reach(other.label, low, high, tuning.label_reach)
-        ):
-            _keep(state, state.held[side], other, True, 0.0)
-            other.weight, status.released = 0.0, status.n_rows
-            status.pause = 0
+    for slot in range(3):  # the held rows that this one bears out, and then itself
+        other, is_own = state.held_notes[slot], slot == 2
+        is_replaced = is_lone and slot == (y > high)
+        is_near = cells.within_reach(other.label, low, high, tuning.label_reach)
+        if not is_lone if is_own else other.weight and (is_replaced or is_near):
+            set_scaled(state.recent[_next(state)], 1.0, x if is_own else state.held[slot])
+            _keep(state, other, is_explained or not is_own, standard / record[quantiles.FACTOR])
+            if not is_own:
+                other.weight, status.surprised, status.pause = 0.0, status.n_rows, 0
         if is_replaced:
-            set_scaled(state.held[side], 1.0, x)
-            state.held_notes[side] = note
+            set_scaled(state.held[slot], 1.0, x)
+            state.held_notes[slot] = note
     if not is_lone:
-        bounded = clip(error / size, -tuning.largest_error, tuning.largest_error) if size else 0.0
-        _keep(state, x, note, is_explained, bounded)
         screen.watch(state.screen, row, error, weight)
         if is_informed and status.noise and not is_explained:
             _learn_weights(state, y, weight, record)
-    return bool(status.n_rows >= status.pause or alarm.evidence > alarm.threshold)
+    return bool(status.n_rows >= status.pause)
 
 
 run = block_kernel(forecast, learn)

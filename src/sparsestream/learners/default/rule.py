@@ -1,4 +1,4 @@
-"""The default learner's forecast at one moment, as one linear rule."""
+"""The default learner's forecast at one moment, as one rule that is linear but for its bounds."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sparsestream.core.arrays import Array, Rows, leaves
+from sparsestream.core.arrays import Array, Indices, Rows, leaves
 from sparsestream.core.kernel import kernel
-from sparsestream.core.operators import dot
+from sparsestream.core.operators import clip, dot
 from sparsestream.core.steps import row_of
-from sparsestream.learners.default import cells, correction, screen
+from sparsestream.learners.default import cells, screen
+from sparsestream.learners.default.correction import LAGS, LARGEST_TERM, TRACKED
 from sparsestream.learners.default.rows import RowState
 
 
@@ -31,6 +32,9 @@ class Rule(NamedTuple):
     last: Array  # (m,) the last row learnt
     reach: float
     coef: Array  # (m,)
+    tracked: Indices  # places whose coefficients have a part that stops at a bound
+    tracked_coef: Array  # that part
+    bounds: Array  # on either side of the origin
     base: float
     corrections: float
     floor: float
@@ -38,12 +42,18 @@ class Rule(NamedTuple):
     @classmethod
     def of(cls, state: RowState) -> Self:
         """It shares arrays with the state."""
-        status, m = state.status[0], len(state.leverage)
+        status = state.status[0]
         size = np.sqrt(status["noise"] / status["mean_weight"]) if status["noise"] else 0.0
-        in_use = np.where(status["prior"] > 0, status["weights"], np.nan)
-        shifts, slopes, level = correction.fold(state.corrections, size, in_use, m)
-        weights = status["weights"] + shifts
-        coef, base = weights @ state.coefs + slopes, float(weights @ status["intercepts"])
+        own = state.corrections[0]
+        _, stacked, both = own["weights"] * bool(size)
+        stack, tracker = (stacked + both) * own["stack"], both * size * own["tracker"]
+        # The stack's terms are the candidates' distances from their mix, so it only reweighs them.
+        pull = stack[LAGS:] * size / np.maximum(own["distances"], size or 1) * (status["prior"] > 0)
+        weights = status["weights"] * (1 - pull.sum()) + pull
+        in_use = own["tracked_scale"] > 0
+        tracked, scale = own["tracked"][in_use], own["tracked_scale"][in_use]
+        coef, base = weights @ state.coefs, float(weights @ status["intercepts"])
+        coef[tracked] += (tracked_coef := tracker[:TRACKED][in_use] * scale)
         if (place := status["offset"]) >= 0:
             coef[place] += 1.0
             base += state.cells.origin[place]
@@ -52,9 +62,8 @@ class Rule(NamedTuple):
             state.cells,
             state.recent[(status["n_rows"] - 1) % len(state.recent)],
             float(state.tuning[0]["cell_reach"]),
-            coef,
-            float(base),
-            level,
+            *(coef, tracked, tracked_coef, LARGEST_TERM / scale, float(base)),
+            float(stack[:LAGS] @ own["errors"] + tracker[TRACKED]),
             float(state.calibration[0]["floor"]),
         )
 
@@ -80,7 +89,8 @@ class Rule(NamedTuple):
     def explain(self, X: Rows) -> Explanation:
         """Of the one row in X."""
         forecasts, centred = self._apply(X)
-        parts = self.coef * centred
+        parts, moved = self.coef * centred, centred[self.tracked]
+        parts[self.tracked] += self.tracked_coef * (moved.clip(-self.bounds, self.bounds) - moved)
         unclipped = self.base + self.corrections + parts.sum()
         clipping = float(forecasts[0] - unclipped) if forecasts[0] == self.floor else 0.0
         return Explanation(self.base, self.by_feature(parts), self.corrections, clipping)
@@ -97,4 +107,8 @@ def _apply(rule: Rule, X: Any, scratch: Array, out: Array) -> None:
     for i in range(out.size):
         x = screen.gather(rule.screen, row_of(X, i), scratch[0])
         cells.centre(rule.cells, x, rule.last, rule.reach, centred)
-        out[i] = max(level + dot(centred, rule.coef), rule.floor)
+        value = level + dot(centred, rule.coef)
+        for a in range(rule.tracked.size):
+            moved, bound = centred[rule.tracked[a]], rule.bounds[a]
+            value += rule.tracked_coef[a] * (clip(moved, -bound, bound) - moved)
+        out[i] = max(value, rule.floor)

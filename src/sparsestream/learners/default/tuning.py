@@ -1,4 +1,4 @@
-"""Every number of the default learner that was chosen by measurement, with its reason."""
+"""The default learner's numbers that were chosen by measurement, each with its reason."""
 
 from __future__ import annotations
 
@@ -9,52 +9,61 @@ from dataclasses import dataclass
 class Tuning:
     """`benchmarks/checks/ablation.py` turns each mechanism off through these numbers."""
 
-    cell_reach: float = 10.0
-    label_reach: float = 3.0
-    clear: float = 4.0
-    matters: float = 0.05
-    growth: float = 0.045
-    batch_growth: float = 0.25
-    review_growth: float = 0.15
-    awake: float = 0.03
-    sleep: int = 4
-    size_prior: float = 0.8
-    slab: float = 0.1
-    largest_penalty: float = 1 / 30
-    moves: int = 80
-    short_moves: float = 0.5
-    carried: float = 0.5
-    hint: float = 1.0
-    prime_floor: float = 0.7
-    ladder_heat: float = 0.5
-    ladder_fade: float = 0.3
-    ladder_prior: float = 0.3
-    tolerance: float = 0.3
-    freedom: float = 6.0
-    heat: float = 1.2
-    share: float = 0.6
-    sparse_prior: float = 0.75
-    ridge_prior: float = 1.0
-    short_prior: float = 0.025
-    entry: float = 0.0
-    short_span: float = 0.125
-    level_rate: float = 0.25
-    level_step: float = 0.01
-    alarm: float = 0.85
-    trial: int = 64
-    stack_prior: float = 0.22
-    tracker_prior: float = 0.08
-    stack_variance: float = 0.02
-    stack_drift: float = 2e-5
-    tracker_drift: float = 2e-4
-    tracker_persistence: float = 0.99
-    largest_error: float = 8.0
-    scale_range: float = 4.0
-    calm: float = 0.0
-    x1: float = 0.0
-    x2: float = 1.0
-    x3: float = 0.0
-    x4: float = 0.0
+    # What is believed.
+    cell_reach: float = 10.0  # in ranges; true cells of heavy-tailed columns seldom go further
+    label_reach: float = 3.0  # in ranges; a wrong label within this costs little and not for long
+    clear: float = 4.0  # in standard deviations; a larger effect is seldom chance
+    largest_error: float = 8.0  # in the same; the filters and the errors' size take no more
+    matters: float = 0.05  # in noise variances; a missing cell that adds less is not worth naming
+
+    # When memories are refitted.
+    growth: float = 0.06  # of the rows, between refits; staleness costs half that in excess loss
+    hurry: float = 3.0  # a support in doubt changes quickly, so it is refitted that much more often
+    batch_growth: float = 0.25  # refits in a batch fit only weigh penalties and candidates
+    review_growth: float = 0.15  # the leading features and the working set change more slowly
+    awake: float = 0.03  # a candidate with less weight hardly moves the forecast, so it sleeps
+    sleep: int = 5  # through all but one of so many refits, which is enough to come back
+
+    # The chain.
+    size_prior: float = 0.75  # a larger support has this much less prior mass for each feature
+    slab: float = 0.05  # the prior guess at a squared coefficient, worth one feature
+    largest_penalty: float = 0.07  # a narrower slab would hide a strong support from the chain
+    moves: int = 800  # at most, in a refit; twice as many gain 1% on sparse streams
+    primed_need: float = 0.25  # primes need fewer moves than the posterior mean does
+    fresh_need: float = 0.3  # a fresh memory gets moves as if it had this weight, to earn it
+    carried: float = 0.7  # the share of the last refit's estimates kept, to even out the sampling
+    hint: float = 0.5  # short memories favour the long one's features: changes are often partial
+    young: float = 8.0  # the rows in which a short memory's reliance on the long one's units halves
+
+    # Ridge.
+    prime_floor: float = 1.2  # of the mean prime, added to each: many weak features act together
+    ladder_heat: float = 0.7  # a broad mean of penalties beats the best one so far
+    ladder_fade: float = 1.5  # of their losses, for each memoryful of rows: the best penalty moves
+    ladder_prior: float = 0.5  # the loss, for each rung, of being far from equal signal and noise
+    tolerance: float = 0.3  # in noise variances; a Lanczos step that gains less is not taken
+
+    # The mix.
+    lean: float = 0.45  # a candidate is judged by a step this far towards it, as errors may cancel
+    share: float = 0.6  # over the rows; dealt out anew at each row, so that no candidate dies
+    sparse_prior: float = 0.75  # against each ridge; few rows of real data favour ridge
+    short_prior: float = 0.05  # of a short memory's candidate, which seldom wins
+    overlap: float = 1.0  # late labels with errors of one sign repeat their evidence
+    short_span: float = 0.125  # of the stream; the short memory's half-life, within the next two
+    least_half_life: float = 40.0  # fewer rows cannot carry a regression
+    most_half_life: float = 1000.0  # more would not follow drift
+    level_rate: float = 0.25  # at which the short memory's level first moves
+    level_step: float = 0.01  # of that rate's root; it settles in a few hundred rows
+    alarm: float = 1.0  # times the log of the rows; the evidence that starts a fresh memory
+    trial: int = 64  # rows, which a sparse support needs to be found and to win
+
+    # Corrections and quantiles.
+    stack_prior: float = 0.22  # the first weight of the forecast with one correction
+    tracker_prior: float = 0.08  # and with both; streams without drift soon drop them
+    stack_variance: float = 0.02  # of a coefficient at first; small, as most terms are idle
+    stack_drift: float = 2e-5  # for each row; errors keep their pattern for hundreds of rows
+    tracker_drift: float = 2e-4  # the leading features' weights move faster
+    tracker_persistence: float = 0.99  # for each row; refits take over what the tracker has learnt
+    scale_range: float = 4.0  # a line for the errors' size must not go near 0
 
 
 TUNING = Tuning()

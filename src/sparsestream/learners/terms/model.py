@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 
 from sparsestream.core import quantiles
 from sparsestream.core.arrays import Array, Flags, Indices, Rows, leaves
+from sparsestream.core.order import canonical_order
 from sparsestream.core.steps import Block
 from sparsestream.core.threads import one_blas_thread
-from sparsestream.learners.default.model import LONG, LinearModel, canonical_order
+from sparsestream.learners.default.model import LONG, LinearModel
 from sparsestream.learners.default.rows import RECORD_SIZE
 from sparsestream.learners.default.rule import Rule
 from sparsestream.learners.terms.fit import TermFit

@@ -12,7 +12,7 @@ from sparsestream.core import inputs
 from sparsestream.core.arrays import Array, Indices, Rows
 from sparsestream.errors import InputError
 from sparsestream.learners.default.rule import Explanation
-from sparsestream.learners.default.sparse_model import choose
+from sparsestream.learners.sparse_model import choose
 from sparsestream.learners.terms import atoms
 from sparsestream.learners.terms.fit import TermFit
 from sparsestream.learners.terms.model import GrownModel
