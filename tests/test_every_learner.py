@@ -166,17 +166,8 @@ def test_the_frozen_predictor_is_the_forecast_rule_of_that_moment(model, stream)
     assert_allclose(frozen.predict(X), expected, atol=1e-9)
 
 
-def expected_failures(_):
-    reason = "compares against shuffled and repeated rows, but an online learner follows row order"
-    return {
-        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
-    }
-
-
-@parametrize_with_checks(
-    [cls._examples()[0] for cls in all_learners().values()],
-    expected_failed_checks=expected_failures,
-    xfail_strict=False,
-)
+@parametrize_with_checks([cls._examples()[0] for cls in all_learners().values()])
 def test_scikit_learn_checks(estimator, check):
+    if "check_sample_weight_equivalence" in str(check):
+        pytest.xfail("it shuffles and repeats rows, but an online learner follows row order")
     check(estimator)
