@@ -1,5 +1,7 @@
 """Grids against pandas' calendars."""
 
+from zoneinfo import ZoneInfo
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -35,7 +37,7 @@ def read(times, frequency=None):
     return clock, infer_grid(series, moments, offsets, clock, frequency), moments, offsets
 
 
-@pytest.mark.parametrize("zone", [None, "Europe/London"])
+@pytest.mark.parametrize("zone", [None, ZoneInfo("Europe/London")], ids=str)
 @pytest.mark.parametrize("frequency", FREQUENCIES, ids=str)
 def test_steps_and_later_times_are_the_calendars(frequency, zone):
     times = pd.date_range("1999-03-20", periods=230, freq=frequency, tz=zone, unit="us")
