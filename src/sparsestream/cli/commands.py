@@ -85,6 +85,7 @@ def forecast(
     forecasting: Annotated[Forecasting | None, _FORECASTING] = None,
     timing: Annotated[Timing | None, _TIMING] = None,
     running: Annotated[Running | None, _OUTPUT] = None,
+    report: Annotated[Path | None, Parameter(group=_OUTPUT.group)] = None,
     reading: Annotated[Reading | None, _READING] = None,
 ) -> None:
     """Forecast the next steps of each series.
@@ -93,6 +94,8 @@ def forecast(
     ----------
     file
         A CSV, xlsx, Parquet or JSON Lines file, a folder, or - for standard input.
+    report
+        Write a self-contained HTML page here.
     """
     from sparsestream.cli import printing
     from sparsestream.jobs.forecast import forecast
@@ -100,7 +103,7 @@ def forecast(
     options = _merged(columns, forecasting, timing, running, reading)
     as_json = options.pop("json", False)
     with printing.working() as progress:
-        result = forecast(file, progress=progress, **options)
+        result = forecast(file, report=report, progress=progress, **options)
     printing.forecast(result, as_json)
 
 
@@ -176,13 +179,15 @@ def update(
 
 
 @app.command(sort_key=4)
-def show(path: Path, /, *, json: bool = False) -> None:
+def show(path: Path, /, *, report: Path | None = None, json: bool = False) -> None:
     """Print what a state file holds.
 
     Parameters
     ----------
     path
         A file from update or from ss.save.
+    report
+        Draw a daily job's issued forecasts on a self-contained HTML page here.
     json
         Print one JSON object in place of tables.
     """
@@ -190,7 +195,7 @@ def show(path: Path, /, *, json: bool = False) -> None:
     from sparsestream.jobs.status import describe
 
     with printing.working():
-        description = describe(path)
+        description = describe(path, report)
     printing.state(description, json)
 
 

@@ -36,6 +36,7 @@ _HEADINGS = {
     "rmse": "RMSE",
     "mae": "MAE",
     "mase": "MASE",
+    "naive_rmse": "RMSE of the\nbest baseline",
     "skill_vs_running_mean": "skill vs\nmean",
     "skill_vs_last_value": "skill vs\nlast",
     "skill_vs_seasonal_naive": "skill vs\nseasonal",
@@ -172,12 +173,23 @@ def state(description: dict[str, Any], as_json: bool) -> None:
         return
     facts = dict(description)
     features = facts.pop("top_features", [])
+    recent = facts.pop("recent", None)
+    for text in facts.pop("warnings", []):
+        note(f"Warning: {text}")
+    if recent:
+        lifetime = {name: facts.pop(name) for name in recent if name != "times"}
+        spans = [
+            {"span": "lifetime", **lifetime},
+            recent | {"span": f"last {counted(recent['times'], 'time')}"},
+        ]
     if options := facts.get("options"):
         facts["options"] = " ".join(
             flag(name) + ("" if value is True else f" {spelled(value)}")
             for name, value in options.items()
         )
     pairs({name.replace("_", " "): value for name, value in facts.items() if value is not None})
+    if recent:
+        table(pl.DataFrame(spans).drop("times"), "Scores of the issued forecasts")
     _features(pl.DataFrame(features), averaged=bool(facts.get("groups")))
 
 
@@ -210,6 +222,7 @@ def table(frame: pl.DataFrame, title: str, most: int | None = None, digits: int 
 
 def _features(features: pl.DataFrame, averaged: bool) -> None:
     if len(features):
+        features = features.drop("is_term")
         shown = features.drop(column.name for column in features if not column.count())
         table(shown, f"Top features{', averaged over the series' * averaged}")
 

@@ -182,7 +182,7 @@ def _beaten(own: Array, rival: Array, name: str, horizon: int, chance: float) ->
 def _share_above(earlier: Array, values: Array) -> Array:
     """Strictly between 0 and 1. Ties count half."""
     ordered = np.sort(earlier)
-    below = sum(ordered.searchsorted(values, side) for side in ("left", "right")) / 2
+    below = (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")) / 2
     shares: Array = (len(ordered) - below + 0.5) / (len(ordered) + 1)
     return shares
 

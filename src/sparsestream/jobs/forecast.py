@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from sparsestream.engine.log import ForecastLog
 from sparsestream.engine.origins import Schedule
+from sparsestream.engine.series import Series
 from sparsestream.engine.workers import Workers
 from sparsestream.errors import InputError, option
 from sparsestream.io.paths import FilePath
@@ -18,8 +19,12 @@ from sparsestream.jobs.feeding import Feeding
 from sparsestream.jobs.job import Job, Progress, read_request
 from sparsestream.jobs.opening import open_first
 from sparsestream.jobs.paths import make_paths, read_whole
+from sparsestream.jobs.reporting import About, View, scheduled_rows
 from sparsestream.jobs.streaming import Stream
 from sparsestream.jobs.wording import counted
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(repr=False)
@@ -47,6 +52,26 @@ class Forecast:
     job: Job
     log: ForecastLog
     schedule: Schedule | None  # of paths
+    inputs: list[Any]  # the files that were read
+    series: dict[int, Series]  # as they ended, one step ahead
+
+    def plot(
+        self, kind: str = "forecast", *, target: str | None = None, group: object = None
+    ) -> Figure:
+        """A series' recent history, then its forecasts and their quantiles.
+
+        The arguments are those of `Backtest.plot`.
+        """
+        return self._view().plot(kind, target, group)
+
+    def report(self, path: FilePath) -> None:
+        """Write one self-contained HTML page."""
+        said = self.notes, self.left_out, self.failed, self.warnings
+        about = About("Forecast", self.source, self.inputs, {"Rows": self.rows}, *said)
+        self._view().write(path, about)
+
+    def _view(self) -> View:
+        return View(self.job, self.log, scheduled_rows(self.schedule), self.series)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as ``--json`` prints them."""
@@ -66,6 +91,7 @@ def forecast(
     target: Any = None,
     *,
     predictions: FilePath | None = None,
+    report: FilePath | None = None,
     force: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -82,7 +108,7 @@ def forecast(
     table : path, or a pandas, Polars or Arrow frame
         Rows after the last label may bring the ``known`` columns. A table with the columns ``ds``
         and ``y``, and perhaps ``unique_id``, needs no ``target``, ``time`` or ``group``.
-    target, predictions, force, jobs, scheduler, progress, **options
+    target, predictions, report, force, jobs, scheduler, progress, **options
         As in `backtest`, without the options of scoring.
 
     Examples
@@ -92,11 +118,12 @@ def forecast(
     [(2020, 5.0), (2021, 5.0)]
     """
     request, models = read_request({"target": target, **options})
-    check_distinct(input=table, predictions=predictions)
+    check_distinct(input=table, predictions=predictions, report=report)
     opened, request = open_first(table, request)
     job = Job.start(opened, request, models)
     workers = Workers(jobs, scheduler, grouped=bool(job.spec.group))
     feeding, schedule = Feeding(job, opened, force), None
+    ended: dict[int, Series] = {}
     if job.spec.steps:
         made = make_paths(
             feeding, read_whole(feeding), workers, progress, request.windows or 1, True
@@ -108,7 +135,7 @@ def forecast(
         stream = Stream(feeding, workers, progress)
         ((chunk, found),) = stream.run(streamed=False)
         assert found is not None  # or else every group has failed, which is an error
-        log = found
+        log, ended = found, stream.series
         forecasts = frames.by_row(job, log, chunk.keys, range(feeding.n_rows))[
             frames.open_rows(log)
         ]
@@ -123,11 +150,9 @@ def forecast(
         statuses = [series.status(job.spec, job.patience) for series in stream.series.values()]
         used = stream.used_columns()
         notes, n_features = remarks.gaps(job, statuses), max(s.features for s in statuses)
-    if predictions is not None:
-        write_table(forecasts, predictions)
     notes = [*opened.notes, *remarks.assumptions(job, n_features), *notes]
     left_out, failed = remarks.left_out(job, opened, used), feeding.failures()
-    return Forecast(
+    result = Forecast(
         forecasts,
         opened.name,
         feeding.n_rows,
@@ -138,4 +163,11 @@ def forecast(
         job,
         log,
         schedule,
+        list(opened.paths),
+        ended,
     )
+    if report is not None:
+        result.report(report)
+    if predictions is not None:
+        write_table(forecasts, predictions)
+    return result

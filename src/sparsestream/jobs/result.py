@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from sparsestream.core.parameters import check_choice
 from sparsestream.engine.log import ForecastLog
 from sparsestream.engine.origins import Schedule
 from sparsestream.engine.series import Series
 from sparsestream.errors import InputError, option
 from sparsestream.evaluation.scores import Start
 from sparsestream.io.paths import FilePath
-from sparsestream.io.writing import check_distinct
-from sparsestream.jobs import frames, remarks, reporting
+from sparsestream.jobs import frames, remarks
 from sparsestream.jobs.feeding import Feeding
 from sparsestream.jobs.job import Job
 from sparsestream.jobs.models import Model
+from sparsestream.jobs.reporting import About, View, scheduled_rows
 from sparsestream.jobs.scoring import Scores
 from sparsestream.jobs.selection import feature_frame, top_features
 
@@ -42,7 +41,8 @@ class Backtest:
     by_step : DataFrame or None
         With ``steps``, the scores of each step.
     features : DataFrame
-        The first model's features at the end, the foremost first, with weight and inclusion.
+        The first model's features and grown terms at the end, the foremost first. ``effect`` is
+        the standard deviation of what each adds to the forecast.
     notes : list of str
         What was done to the data, and what the forecasts assume.
     left_out, failed : dict
@@ -143,27 +143,33 @@ class Backtest:
     def plot(
         self, kind: str = "forecast", *, target: str | None = None, group: object = None
     ) -> Figure:
-        """One of the report's figures: "forecast", "loss", "features" or "coverage"."""
-        from sparsestream.report import figures
+        """One of the report's figures.
 
-        check_choice("kind", kind, ("forecast", "loss", "features", "coverage"))
-        drawn = reporting.series(self.job, self._kept(), self.start, self.series, target, group, 1)
-        figure: Figure = getattr(figures, kind)(drawn[0])
-        return figure
+        Parameters
+        ----------
+        kind : str
+            Of one series: "forecast", "features", "curves", "weights" (of experts), "loss" or
+            "coverage". Of all: "step", "hour", "weekday", "calibration" or "skill".
+        target, group : optional
+            Only this target or group. A figure of one series is of the first that is left.
+        """
+        return self._view().plot(kind, target, group)
 
     def report(self, path: FilePath) -> None:
         """Write one self-contained HTML page."""
-        from sparsestream.report.page import MAX_SERIES, write_report
-
-        for read in self.inputs:
-            check_distinct(input=read, report=path)
-        drawn = reporting.series(
-            self.job, self._kept(), self.start, self.series, None, None, MAX_SERIES
+        counts = {"Rows": self.rows, "Features": self.n_features}
+        said = self.notes, self.left_out, self.failed
+        self._view().write(
+            path, About("Backtest", self.source, self.inputs, counts, *said), self.scores
         )
-        write_report(reporting.report(self, drawn), path)
 
     def __repr__(self) -> str:
         return f"Backtest of {self.rows:,} rows and {self.n_features:,} features\n{self.scores}"
+
+    def _view(self) -> View:
+        log = self._kept()
+        log = log.filter(pl.col("series").is_in(list(self.series))) if self.series else log
+        return View(self.job, log, scheduled_rows(self.schedule), self.series, self.start)
 
     def _kept(self) -> ForecastLog:
         if self.log is None:

@@ -152,6 +152,13 @@ class SparseRegressor(OnlineRegressor[GrownModel]):
         model, names = self._fitted_state, list(self._names) if self._names else None
         return reading.grown_terms(model, names, self.n_features_in_)
 
+    def feature_effects(self) -> Array:
+        """The standard deviation of what each feature's coefficient adds to the forecast.
+
+        It is in the target's units, as the ``importances`` of `grown_terms` are.
+        """
+        return reading.line_importances(self._fitted_state)
+
     def curve(self, feature: Hashable, points: int = 50) -> Curve:
         """The mean effect of one feature, given by name or column number, over its learnt range.
 

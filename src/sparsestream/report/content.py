@@ -1,14 +1,13 @@
-"""What a report is made from."""
+"""What a report is made from: a forecast log, and what only the job and its models know."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from sparsestream.core.arrays import Array, Flags, Indices
+from sparsestream.core.arrays import Array, Indices
+from sparsestream.engine.log import ForecastLog
 
 
 class Influence(NamedTuple):
@@ -16,67 +15,62 @@ class Influence(NamedTuple):
 
     names: Sequence[str]
     importance: Array  # (k,) at the end
-    weights: Array  # (k,) at the end, in the table's units
     is_probability: bool  # of inclusion; otherwise importance is the size of a scaled weight
     rows: Indices  # (m,) each moment's row in the series, rising
     history: Array  # (m, k) importance at each moment
 
 
+class Drivers(NamedTuple):
+    """What the first model's forecasts of one series rest on."""
+
+    features: pl.DataFrame  # the leading features and terms
+    influence: Influence
+    curves: Mapping[str, tuple[Array, Array]]  # some values of a feature, and the effect of each
+    experts: Mapping[str, Array]  # each one's weight at the moments of `influence`, and at the end
+
+
 @dataclass(frozen=True)
-class Series:
-    """One target of one group. Every array has an entry per row, in time order; NaN is a gap."""
+class Forecasts:
+    """A log, or a part of it, with two more columns.
 
-    name: str
-    actual: Array
-    forecasts: Mapping[str, Array]  # by model; the interval and the influence are the first's
-    baselines: Mapping[str, Array]
-    lower: Array
-    upper: Array
-    level: float = 0.9
-    time: NDArray[Any] | None = None  # datetime64 or numbers; without it rows are counted
-    scored: Flags | None = None  # by default, every row that has a label
-    weights: Array | None = None  # of the rows in the scores
-    influence: Influence | None = None
+    ``when`` is each line's local time or number, and ``scored`` says whether it counts in scores.
+    """
 
-    @property
-    def model(self) -> str:
-        return next(iter(self.forecasts))
+    log: ForecastLog
+    models: Sequence[str]
+    level: float
+    name: Callable[[int, int], str]  # these three take the numbers of a series and a target
+    labels: Callable[[int, int], pl.DataFrame]  # the ``time``, ``when`` and ``actual`` of each row
+    drivers: Callable[[int, int], Drivers | None]
+    is_timed: bool = True  # or else ``when`` counts rows
 
     @property
-    def axis(self) -> NDArray[Any]:
-        return np.arange(1, len(self.actual) + 1) if self.time is None else self.time
+    def has_paths(self) -> bool:
+        return "origin" in self.log.columns
 
     @property
-    def counted(self) -> Flags:
-        """The rows that count in the scores."""
-        known: Flags = ~np.isnan(self.actual + self.forecasts[self.model])
-        return known if self.scored is None else known & self.scored
+    def main(self) -> ForecastLog:
+        """The first model's lines."""
+        return self.log.filter(model=0)
 
-    def coverage(self) -> tuple[Indices, Flags]:
-        """The counted rows that have an interval, and whether each label fell inside it."""
-        rows = np.flatnonzero(self.counted & np.isfinite(self.lower) & np.isfinite(self.upper))
-        actual = self.actual[rows]
-        return rows, (self.lower[rows] <= actual) & (actual <= self.upper[rows])
+    @property
+    def scored(self) -> ForecastLog:
+        return self.log.filter("scored", model=0)
 
-
-class Score(NamedTuple):
-    """One model's or baseline's errors over all series."""
-
-    name: str
-    rmse: float
-    mae: float
-    is_baseline: bool = False
-    p_value: float | None = None  # Diebold-Mariano, against the first score
+    @property
+    def first(self) -> tuple[int, int]:
+        """The series and target of the first line: in a log of one series, those of all."""
+        return self.log["series"][0], self.log["target"][0]
 
 
 @dataclass(frozen=True)
 class Report:
-    """The page draws only the first few series, so a job need not hand over more."""
-
+    kind: str  # such as "Backtest"
     title: str  # such as "price, from prices.csv"
-    scores: Sequence[Score]  # the main model first
-    series: Sequence[Series]
+    forecasts: Forecasts
+    scores: pl.DataFrame | None  # a line for each model and baseline, if any line is scored
     facts: Mapping[str, str] = field(default_factory=dict)  # such as {"Rows": "1,142"}
+    warnings: Sequence[str] = ()
     notes: Sequence[str] = ()  # what was done to the data, in sentences
     left_out: Mapping[str, str] = field(default_factory=dict)  # column: reason
-    breakdown: pl.DataFrame | None = None  # scores by target or group, shown as given
+    looks_ahead: bool = False  # the forecasts that have no label yet are the point of the page

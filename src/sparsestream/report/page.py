@@ -5,6 +5,7 @@ import io
 import math
 import os
 import warnings
+from datetime import datetime
 
 import matplotlib as mpl
 import numpy as np
@@ -12,10 +13,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from sparsestream.io.writing import atomic_write
-from sparsestream.report import figures
+from sparsestream.report import drawing, error_figures, findings, series_figures
 from sparsestream.report.content import Report
 
-MAX_SERIES = 4
 MAX_LISTED = 200  # lines of a table
 
 
@@ -28,14 +28,20 @@ def render(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"image": _image, "number": _number, "percent": _percent}
-    baselines = [score for score in report.scores if score.is_baseline and score.rmse > 0]
+    environment.filters |= {"image": _image, "number": _number, "percent": _percent, "time": _time}
+    forecasts, scores = report.forecasts, report.scores
+    verdict = None if scores is None else findings.verdict(scores, len(forecasts.models))
+    ranked = findings.worst_first(forecasts, verdict.rival) if verdict else None
     return environment.get_template("page.html").render(
         report=report,
-        main=report.scores[0],
-        rival=min(baselines, key=lambda score: score.rmse, default=None),
-        drawn=report.series[:MAX_SERIES],
-        figures=figures,
+        forecasts=forecasts,
+        verdict=verdict,
+        ranked=ranked,
+        n_series=forecasts.log.n_unique(["series", "target"]),
+        findings=findings,
+        error_figures=error_figures,
+        series_figures=series_figures,
+        drawing=drawing,
         max_listed=MAX_LISTED,
     )
 
@@ -65,11 +71,20 @@ def _number(value: object) -> str:
         return "\N{EN DASH}"
     if isinstance(value, float | np.floating):
         text = f"{value:,.0f}" if 1e3 <= abs(float(value)) < 1e12 else f"{value:.4g}"
-        return text.replace("-", "\N{MINUS SIGN}")
-    return str(value)
+        return text.replace("-", "\N{MINUS SIGN}").replace("inf", "\N{INFINITY}")
+    return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def _percent(share: float) -> str:
+def _percent(share: float | None) -> str:
     """A share's size, to one decimal where the whole percent would say too little."""
+    if share is None:
+        return "\N{EN DASH}"
     size = abs(share)
     return f"{size:,.0%}" if 0.1 <= size < 0.8 or size >= 1 else f"{size:.1%}"
+
+
+def _time(when: datetime | float, cycles: list[str]) -> str:
+    if isinstance(when, datetime):
+        text = f"{when:%a} " * ("weekday" in cycles) + str(when)
+        return text.removesuffix("" if "hour" in cycles else " 00:00:00").removesuffix(":00")
+    return f"{when:.15g}"

@@ -84,6 +84,15 @@ def line(model: GrownModel) -> tuple[Array, float]:
     return coef, float(rule.linear.intercept + rule.strength * level)
 
 
+def line_importances(model: GrownModel) -> Array:
+    """The standard deviation of what each feature's coefficient adds, over the long memory."""
+    linear = model.linear
+    moments, columns = linear.fits["long"].memory.moments, linear.state.screen.columns
+    variances = np.zeros(len(linear.state.screen.places))
+    variances[columns] = (moments.squares / np.maximum(moments.weight, 1e-300))[: len(columns)]
+    return np.abs(line(model)[0]) * np.sqrt(model.by_feature(variances))
+
+
 def clear_features(model: GrownModel) -> Indices:
     """The features of the clear terms, if the linear learner makes use of the terms."""
     part = model.part
