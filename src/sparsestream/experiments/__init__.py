@@ -17,6 +17,7 @@ import polars as pl
 
 from sparsestream.errors import InputError, suggestion
 from sparsestream.experiments._plot import Panel, draw
+from sparsestream.io.paths import full_path
 
 __all__ = ["Findings", "Panel", "Reproduction", "experiments", "reproduce"]
 
@@ -43,7 +44,7 @@ def reproduce(name: str, folder: str | PathLike[str] = ".") -> Reproduction:
             f"There is no experiment {name!r}; there are {', '.join(names)}."
             f"{suggestion(name, names)}"
         )
-    plot = Path(folder) / f"{name}.png"
+    plot = full_path(folder) / f"{name}.png"
     try:
         plot.parent.mkdir(parents=True, exist_ok=True)
         findings: Findings = _module(name).run()
