@@ -1,3 +1,4 @@
+import os
 from datetime import date
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.datasets import dump_svmlight_file
 from tables_for_jobs import FORECAST, RIDGE, numeric, panel, untidy, with_cell
 
 import sparsestream as ss
-from sparsestream.engine import series
+from sparsestream.engine import series, workers
 from sparsestream.evaluation.comparison import diebold_mariano
 from sparsestream.features import categories
 from sparsestream.io import source
@@ -326,3 +327,23 @@ def test_a_bad_request_is_named_and_writes_nothing(options, message, tmp_path):
 def test_a_bad_table_is_named(table, options, message):
     with pytest.raises(ss.InputError, match=message):
         run(table, **options)
+
+
+def test_a_cluster_without_workers_is_named(monkeypatch):
+    from distributed import LocalCluster
+
+    monkeypatch.setattr(workers, "CONNECT_SECONDS", 1)
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with (
+        LocalCluster(n_workers=0, processes=False, **local) as cluster,
+        pytest.raises(ss.InputError, match="has no worker"),
+    ):
+        run(panel(), group="site", scheduler=cluster.scheduler_address)
+
+
+def test_a_worker_that_dies_is_named():
+    with (
+        pytest.raises(ss.InputError, match="A worker died"),
+        workers.Workers(2, None, grouped=True).pool(),
+    ):
+        list(workers.in_workers(os._exit, [(1,), (1,)]))
