@@ -49,7 +49,11 @@ def columnar_source(paths: Sequence[Path], root: Path, name: str, options: ReadO
     """Files with the same columns. A folder under ``root`` such as shop=3 adds that column."""
 
     def typed(path: Path, rows: pl.DataFrame, start: int) -> tuple[pl.DataFrame, dict[str, int]]:
-        frame, offsets = _assembled(_columns(rows, schemas[path], start), options, name)
+        if path in plain_names:  # nothing to restore, column by column
+            frame, offsets = rows.clone(), dict[str, int]()
+            frame.columns = plain_names[path]
+        else:
+            frame, offsets = _assembled(_columns(rows, schemas[path], start), options, name)
         folders = [part.partition("=") for part in path.relative_to(root).parts[:-1]]
         keys = {key: pl.lit(unquote(v)) for key, _, v in folders if v and key not in frame}
         return frame.with_columns(**keys) if keys else frame, offsets
@@ -69,6 +73,14 @@ def columnar_source(paths: Sequence[Path], root: Path, name: str, options: ReadO
                 done += len(frame)
 
     schemas = {path: _schema(path) for path in paths}
+    plain_names = {
+        path: column_names(schema.names, name)
+        for path, schema in schemas.items()
+        if not schema.pandas_metadata
+        and not any(
+            pa.types.is_dictionary(kind) or _offset(kind) is not None for kind in schema.types
+        )
+    }
     first, offsets = typed(paths[0], _in_utc(pa.Table.from_batches([], schemas[paths[0]])), 0)
     return Source(name, "row", first.columns, batches, types=first.schema, offsets=offsets)
 

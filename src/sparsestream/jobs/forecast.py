@@ -114,8 +114,9 @@ def forecast(
     Examples
     --------
     >>> table = {"year": range(2000, 2020), "y": [5.0] * 20}
-    >>> forecast(table, "y", time="year", steps=2).forecasts["year", "prediction"].rows()
-    [(2020, 5.0), (2021, 5.0)]
+    >>> made = forecast(table, "y", time="year", steps=2).forecasts
+    >>> made["year"].to_list(), made["prediction"].round(6).to_list()
+    ([2020, 2021], [5.0, 5.0])
     """
     request, models = read_request({"target": target, **options})
     check_distinct(input=table, predictions=predictions, report=report)
