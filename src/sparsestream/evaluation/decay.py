@@ -26,7 +26,7 @@ _KEY = ["series", "target"]
 _SUDDEN, _RIVALRY = 10, 50  # other counts of recent observations
 _FEWEST_EARLIER = 20
 _WARM_UP = 0.15  # of the stretch: a job's first errors would hide later ones
-_SUDDEN_CHANCE, _OTHER_CHANCE = 1.3e-3, 2e-5  # of a false alarm, from each test
+_SUDDEN_CHANCE, _OTHER_CHANCE = 1.5e-3, 2e-5  # of a false alarm, from each test
 # The least changes that matter, each as a multiple of what is named.
 _LARGER_ERRORS, _LARGE_BIAS = 1.6, 0.75  # the earlier MAE
 _MORE_MISSES = 2.5  # the usual share outside the interval
@@ -122,7 +122,8 @@ def _larger(sizes: Array, count: int, horizon: int, chance: float) -> Alarm | No
     earlier, recent = sizes[:-count], sizes[-count:]
     if len(earlier) < _FEWEST_EARLIER or recent.mean() <= _LARGER_ERRORS * earlier.mean():
         return None
-    surprises = -np.log(_share_above(earlier, sizes))
+    floored = np.maximum(sizes, earlier.mean())  # the order among small errors is of no concern
+    surprises = -np.log(_share_above(floored[:-count], floored))
     inflation = _inflation(surprises[:-count], count, (1 + horizon) / 2)
     if count > _SUDDEN:
         inflation *= 1 + count / len(earlier)  # for the noise of the reference
