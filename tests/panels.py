@@ -14,7 +14,7 @@ PLAIN = {"seasons": (), "seconds": None}
 def make_panel(series, calendar, known=None, past=None, holidays=None, begins=None):
     """Each of the first three is a list with an array for each series. Series end together."""
     lengths = [len(y) for y in series]
-    begins = [max(lengths) - n for n in lengths] if begins is None else begins
+    begins = max(lengths) - np.array(lengths) if begins is None else begins
     ticks = np.concatenate([begin + np.arange(n) for begin, n in zip(begins, lengths, strict=True)])
 
     def table(parts):

@@ -21,7 +21,7 @@ from sparsestream.engine.paths.running import Ridge, as_features, running_ridge
 
 KNEE = 2.0  # in units; features and targets are squashed beyond it
 BEND = 0.7  # in units; larger errors count by their size, so the fit is near the median
-SHARED_PENALTY, OWN_PENALTY = 15.0, 30.0  # in independent errors
+SHARED_PENALTY, OWN_PENALTY = 12.0, 30.0  # in independent errors
 SHARED_MEMORY, OWN_MEMORY = 400, 30  # half-lives, in seasons
 OWN_PATHS = 8  # a series fits weights of its own once it is this many paths long
 
@@ -55,6 +55,8 @@ class Aligned:
         self.quick, self.recent = faded(y, 1), faded(y, span / 2)
         self.slow, self.lasting = faded(y, 2 * span), faded(y, 10 * span)
         self.profiles = [[faded(y, life, period) for life in (2, 8)] for period in pool.seasons]
+        # In a long season, neighbouring phases are alike. This mean lags by about two of them.
+        self.smooth_profiles = {p: faded(faded(y, 8, p), 2) for p in pool.seasons if p > 30}
         surprises = np.nan_to_num(history.surprises)
         self.surprises = [cases.now(faded(surprises, life)) for life in (0, 2, span)]
         self.unrest = cases.now(faded(np.abs(history.surprises), span / 2) / history.noise)
@@ -74,7 +76,7 @@ class Aligned:
         """By the pool's weights, and by those with the series' own."""
         history, cases, pool = self.history, self.cases, self.history.pool
         knee, bend = (NO_KNEE, np.inf) if history.events else (KNEE, BEND)
-        X = as_features(list(self._features(band, cells)), cells.unit, knee)
+        X = as_features(self._features(band, cells), cells.unit, knee)
         y = squashed((cases.ahead(pool.labels, band.columns) - cells.base) / cells.unit, knee)
         span = max(pool.span, cases.stride)
         # Series move together, so a crowd of them tells much less than its cells would suggest.
@@ -125,6 +127,8 @@ class Aligned:
             for profile in profiles:
                 yield cases.back(profile, lags) - base
                 yield cases.now(y) - cases.back(profile, np.array([period]))
+            if period in self.smooth_profiles:
+                yield cases.back(self.smooth_profiles[period], np.maximum(lags - 2, 0)) - base
             for level in (y, self.recent):
                 yield cases.now(level) - cases.back(level, lags + band.steps)
             if period != seasons[0]:  # the move that the short season's lag missed last time

@@ -2,7 +2,7 @@
 
 The dictionary has the season's waves, a trend, and for each column its hinges, its faded means and
 its products with the first waves. Ridge regressions on it run along the rows: one with a short
-memory, and two with a long one, of the labels and of their logarithms.
+memory, two with a long one, of the labels and of their logarithms, and one with a second season.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import numpy as np
 
 from sparsestream.core.arrays import Array, Indices
 from sparsestream.core.kernel import kernel
-from sparsestream.engine.paths.cases import Cases, Schedule
+from sparsestream.engine.paths.cases import Cases, Pool, Schedule
 from sparsestream.engine.paths.cleaning import count_so_far
 from sparsestream.engine.paths.history import History, squashed, zero_filled
 from sparsestream.engine.paths.running import Ridge, Singles, running_ridge
@@ -22,6 +22,7 @@ KNOTS = (-1.2, -0.5, 0.1, 0.7, 1.4)  # in deviations from a column's mean
 MOST_WAVES = 8
 MOST_CURVED = 6  # with more known columns than this, each enters only linearly
 MOST_GROWTH = 6.0  # of a logarithm over its mean
+LONG_CYCLES = 5  # the half-life of the curve with the long season, in those seasons
 FREE = 1e3  # a feature as large as this is next to unpenalised
 
 
@@ -37,6 +38,7 @@ class _Kind(NamedTuple):
     penalty: float  # in rows
     trending: bool
     logged: bool
+    long_waves: bool = False  # those of the longest season too
 
 
 LOCAL = _Kind(half_life=7, knee=2, penalty=8, trending=False, logged=False)
@@ -50,16 +52,21 @@ def fit_curves(history: History, cases: Cases) -> list[Curve]:
         kinds += [LASTING, LASTING._replace(logged=True)]
     elif history.known:
         kinds.append(LASTING._replace(trending=False))
+    if len(pool.seasons) > 1 and not history.events:
+        half_life = LONG_CYCLES * pool.seasons[-1] / pool.span
+        kinds.append(LASTING._replace(half_life=half_life, trending=False, long_waves=True))
     return [_fit(history, cases, kind) for kind in kinds]
+
+
+def _waves(pool: Pool, period: int) -> list[Array]:
+    angles, phases = 2 * np.pi * np.arange(period) / period, pool.ticks % period
+    orders = range(1, min(period // 2, MOST_WAVES) + 1)
+    return [wave(k * angles)[phases] for k in orders for wave in (np.sin, np.cos)]
 
 
 def _dictionary(history: History, kind: _Kind) -> Singles:
     pool, half_life = history.pool, kind.half_life * history.pool.span
-    angles = 2 * np.pi * np.arange(pool.season) / pool.season
-    orders = range(1, min(pool.season // 2, MOST_WAVES) + 1)
-    waves = [
-        wave(k * angles)[pool.ticks % pool.season] for k in orders for wave in (np.sin, np.cos)
-    ]
+    waves = _waves(pool, pool.season)
     columns = [np.full(len(pool.ticks), FREE), *waves]
     if kind.trending:
         columns.append((np.arange(len(pool.ticks)) - pool.firsts) / pool.span)
@@ -67,6 +74,8 @@ def _dictionary(history: History, kind: _Kind) -> Singles:
         day = pool.day_of_week
         columns += [(day == k) * x for k in range(7) for x in (1.0, waves[0] / 2, waves[1] / 2)]
     hinge = (kind.penalty / LOCAL.penalty) ** 0.2  # curvature is doubted more than a line
+    if kind.long_waves:
+        columns += [0.3 * wave for wave in _waves(pool, pool.seasons[-1])]
     for column in history.known:
         z = history.scores(column, 8 * half_life)
         line = 3 * _on_fixed_scale(history, column) if kind.trending else 2 * z
@@ -107,7 +116,8 @@ def _fit(history: History, cases: Cases, kind: _Kind) -> Curve:
     rows, refits = np.arange(len(y)), np.zeros(len(y), bool)
     refits[cases.rows[cases.labelled]] = True
     schedule = Schedule(rows, rows + 1, rows, pool.firsts, pool.ticks, refits)
-    ridge = Ridge(penalty=kind.penalty, half_life=half_life, bend=np.inf, growth=0.02)
+    growth = 0.02 if pool.crowd <= 4 else 0.1  # refits are most of the cost of a crowd
+    ridge = Ridge(penalty=kind.penalty, half_life=half_life, bend=np.inf, growth=growth)
     weights = np.zeros((len(cases.rows), X.shape[1]))
     running_ridge(X[:, None], (y - offsets)[:, None], schedule, ridge, cases.rows, weights)
 
@@ -121,9 +131,14 @@ def _fit(history: History, cases: Cases, kind: _Kind) -> Curve:
     return curve_of(history, cases, y, fitted)
 
 
+def _lags(season: int, steps: Indices) -> Indices:
+    """Those in the steps' phases, and at most 24 more that span the season."""
+    return np.union1d(np.arange(0, season, -(-season // 24)), -steps % season)
+
+
 def curve_rows(history: History, cases: Cases) -> Indices:
-    """(cases, season + steps) the last season's rows, latest first, and then the path's."""
-    distances = np.append(-np.arange(history.pool.season), cases.steps)
+    """(cases, lags + steps) rows of the last season, latest first, and then the path's."""
+    distances = np.append(-_lags(history.pool.season, cases.steps), cases.steps)
     rows: Indices = np.maximum(cases.rows[:, None] + distances, cases.firsts[:, None])
     return rows
 
@@ -131,9 +146,12 @@ def curve_rows(history: History, cases: Cases) -> Indices:
 def curve_of(history: History, cases: Cases, y: Array, fitted: Array) -> Curve:
     """From each case's fit to ``y`` at its `curve_rows`."""
     season = history.pool.season
-    residuals = zero_filled(cases.back(y, np.arange(season)) - fitted[:, :season])
+    lags = _lags(season, cases.steps)
+    residuals = zero_filled(cases.back(y, lags) - fitted[:, : len(lags)])
     latest = np.column_stack([residuals[:, 0], residuals.mean(axis=1)])
-    return Curve(fitted[:, season:], residuals[:, -cases.steps % season], latest)
+    return Curve(
+        fitted[:, len(lags) :], residuals[:, lags.searchsorted(-cases.steps % season)], latest
+    )
 
 
 @kernel

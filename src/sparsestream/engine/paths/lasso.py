@@ -48,15 +48,15 @@ def running_lasso(X: Array, Y: Array, lessons: Lessons) -> Array:
         squares = decay * squares + (y * y).sum(axis=0)
         for _ in range(1 if done else 3):
             weights = _refit(gram, cross, squares, weights, lessons.overlap)
-        done, count = count, count + _gap(count)
+        done, count = count, count + _gap(count, lessons.overlap)
         first, stop = np.searchsorted(lessons.ready, [done, count], sorter=order)
         _multiply(X, order[first:stop], weights, forecasts)
     return forecasts
 
 
-def _gap(count: int) -> int:
-    """The cases until the next refit: 15% at first, then about 20, and 10% in the end."""
-    return max(3, min(int(0.15 * count), 20), (count - 2500) // 10)
+def _gap(count: int, overlap: float) -> int:
+    """The cases until the next refit: 15% at first, then 20 or more, and 10% in the end."""
+    return max(3, min(int(0.15 * count), int(20 * overlap**0.5)), (count - 2500) // 10)
 
 
 def _refit(gram: Array, cross: Array, squares: Array, weights: Array, overlap: float) -> Array:

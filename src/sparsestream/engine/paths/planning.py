@@ -31,6 +31,8 @@ CELLS_A_ROW = 32  # at most; with more steps than this, cases are further apart
 MOST_KNOWN = 32  # columns; of more, those that move most with the target are read
 MOST_PAST = 24
 POOL_CELLS = 1_000_000  # likewise
+CASE_CELLS = 72  # what the windows of a long season cost each case, in cells
+ENOUGH_CASES = 300
 REVIEW_GROWTH = 1.25  # seasons and columns are chosen anew when the labels have grown so much
 
 
@@ -64,14 +66,19 @@ class _Design(NamedTuple):
 def stride_for(steps: range, seasons: tuple[int, ...], labels: int) -> int:
     """The rows between cases. In a dense series it divides the season, so steps keep their phases.
 
-    >>> stride_for(range(16, 40), (24, 168), 5000), stride_for(range(1, 19), (12,), 100)
+    >>> stride_for(range(16, 40), (24, 168), 9000), stride_for(range(1, 19), (12,), 100)
     (24, 1)
     """
-    cells_a_row = min(CELLS_A_ROW, POOL_CELLS / min(labels, POOL_ROWS))
-    part = 1
-    if is_dense(seasons):
-        part = max(k for k in range(1, min(seasons[0], len(steps)) + 1) if seasons[0] % k == 0)
-    return part * math.ceil(len(steps) / cells_a_row / part)
+    rows, season = min(labels, POOL_ROWS), seasons[0] if seasons else 1
+    case_cells = len(steps) + (CASE_CELLS if is_dense(seasons) or season > 60 else season / 4)
+    least = math.ceil(max(len(steps) / CELLS_A_ROW, rows * case_cells / POOL_CELLS))
+    if not is_dense(seasons):
+        return least
+    # A short history has too few cases in one phase, and is better read in up to four.
+    most = min(len(steps), max(labels // ENOUGH_CASES, math.ceil(len(steps) / 4)))
+    parts = [k for k in range(1, season + 1) if season % k == 0]
+    enough = next((k for k in parts if k >= least), season * math.ceil(least / season))
+    return max(enough, *(k for k in parts if k <= most))
 
 
 def plan(panel: Panel, request: Request, target: int) -> Iterator[tuple[Place, Task]]:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsestream.core.arrays import Array, Indices
-from sparsestream.core.kernel import inlined, kernel
+from sparsestream.core.kernel import inlined, kernel, vectorised
 from sparsestream.core.operators import add_scaled, clip, dot, fill, set_scaled
 from sparsestream.engine.paths.cases import Schedule
 
 Singles = NDArray[np.float32]
+BLOCK = 4  # cells that share one pass over the Gram matrix
 
 
 def faded_mean(values: Array, starts: Indices, half_life: float, period: int = 1) -> Array:
@@ -84,17 +86,20 @@ class Ridge(NamedTuple):
 class _Work(NamedTuple):
     gram: Array  # (d + 1, d + 1) lower triangle; the last row is for the target
     factor: Array
-    row: Array
+    rows: Array  # (BLOCK, d + 1) cells on their way into the Gram matrix
     weights: Array
 
 
-def as_features(columns: list[Array], unit: Array, knee: float) -> Singles:
+def as_features(columns: Iterable[Array], unit: Array, knee: float) -> Singles:
     """(cases, width, d) the columns in units, squashed above the knee; 0 where one is missing."""
-    stacked, scale = np.empty((len(columns), *unit.shape), np.float32), 1 / (knee * unit)
-    for out, column in zip(stacked, columns, strict=True):
-        np.multiply(column, scale, out=out)
-        np.arcsinh(out, out=out)
-        out[~np.isfinite(out)] = 0
+    scale = 1 / (knee * unit)
+
+    def squashed(column: Array) -> Singles:
+        values: Singles = np.arcsinh((column * scale).astype(np.float32))
+        values[~np.isfinite(values)] = 0
+        return values
+
+    stacked = np.array([squashed(column) for column in columns])
     return np.multiply(np.moveaxis(stacked, 0, -1), knee, order="C")
 
 
@@ -114,7 +119,9 @@ def running_ridge(
     if watched is not None:
         slots[watched] = np.arange(len(watched))
     kept = np.zeros((0, d)) if weights is None else weights
-    work = _Work(np.zeros((d + 1, d + 1)), np.zeros((d + 1, d + 1)), np.zeros(d + 1), np.zeros(d))
+    work = _Work(
+        np.zeros((d + 1, d + 1)), np.zeros((d + 1, d + 1)), np.zeros((BLOCK, d + 1)), np.zeros(d)
+    )
     ridge, forecasts = Ridge(*map(float, ridge)), np.zeros(targets.shape)
     _run_ridge(
         features, np.ascontiguousarray(targets), schedule, ridge, work, forecasts, slots, kept
@@ -134,7 +141,7 @@ def _run_ridge(
     kept: Array,
 ) -> None:
     _, width, d = features.shape
-    gram, _, row, weights = work
+    gram, row, weights = work.gram, work.rows[0], work.weights
     done, group, tick, held = 0, -1, 0, 0.0
     for i in range(schedule.cases.size):
         case = schedule.cases[i]
@@ -149,16 +156,9 @@ def _run_ridge(
             decay = 0.5 ** (max(schedule.ticks[case] - tick, 0) / ridge.half_life)
             for j in range(d + 1):
                 set_scaled(gram[j], decay, gram[j])
-            for cell in schedule.cells[done : schedule.ready[i]]:
-                origin, column = cell // width, cell % width
-                row[d] = targets[origin, column]
-                if not math.isnan(row[d]):
-                    for j in range(d):
-                        row[j] = features[origin, column, j]
-                    error = abs(row[d] - dot(weights, row))
-                    weight = ridge.bend / error if error > ridge.bend else 1.0
-                    for j in range(d + 1):
-                        add_scaled(gram[j, : min((j | 7) + 1, d + 1)], weight * row[j], row)
+            _add_cells(
+                features, targets, schedule.cells[done : schedule.ready[i]], ridge.bend, work
+            )
             tick, done, held = schedule.ticks[case], schedule.ready[i], decay * held + waiting
             _solve(work, ridge.penalty)
         for column in range(width):
@@ -167,6 +167,37 @@ def _run_ridge(
             forecasts[case, column] = dot(weights, row)
         if slots[case] >= 0:
             set_scaled(kept[slots[case]], 1.0, weights)
+
+
+@inlined
+def _add_cells(features: Singles, targets: Array, cells: Indices, bend: float, work: _Work) -> None:
+    _, width, d = features.shape
+    for first in range(0, cells.size, BLOCK):
+        for k in range(BLOCK):
+            row, cell = work.rows[k], cells[min(first + k, cells.size - 1)]
+            source, target = (
+                features[cell // width, cell % width],
+                targets[cell // width, cell % width],
+            )
+            if first + k >= cells.size or math.isnan(target):
+                fill(row, 0.0)
+                continue
+            for j in range(d):
+                row[j] = source[j]
+            row[d] = target
+            error = abs(target - dot(work.weights, row))
+            if error > bend:
+                set_scaled(row, math.sqrt(bend / error), row)
+        _add_products(work.gram, work.rows)
+
+
+@vectorised
+def _add_products(gram: Array, rows: Array) -> None:
+    a, b, c, e = rows[0], rows[1], rows[2], rows[3]
+    for j in range(a.size):
+        line, p, q, r, s = gram[j], a[j], b[j], c[j], e[j]
+        for k in range(min((j | 7) + 1, a.size)):  # whole vectors are quicker than a ragged end
+            line[k] += p * a[k] + q * b[k] + r * c[k] + s * e[k]
 
 
 @inlined

@@ -42,7 +42,7 @@ class Scales:
         history, cases = self.history, self.cases
         y = cases.ahead(history.pool.labels, band.columns)
         errors = np.abs(y - mix.centre) / mix.unit
-        X = as_features(list(self._clues(band, mix, errors)), np.ones(y.shape), NO_KNEE)
+        X = as_features(self._clues(band, mix, errors), np.ones(y.shape), NO_KNEE)
         ridge = Ridge(10 * band.overlap, half_life=200 * self.span, bend=np.inf, growth=0.02)
         sizes = np.log(FLOOR + np.minimum(errors, 1e3))
         found = np.exp(np.clip(running_ridge(X, sizes, band.pooled, ridge), -5, 5))
