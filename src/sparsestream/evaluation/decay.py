@@ -75,7 +75,7 @@ def alarms(errors: Errors, level: float, horizon: int = 1, n_watched: int = 1) -
     """The chance of a false alarm is shared among the ``n_watched`` series."""
     kept = slice(int(_WARM_UP * len(errors.signed)), None)
     signed, absolute, squared, missed = (values[kept] for values in errors[:4])
-    chance = _OTHER_CHANCE / n_watched
+    chance = _OTHER_CHANCE / n_watched**1.5  # more than a share, since far tails are understated
     found = [
         _larger(absolute, _SUDDEN, horizon, chance) or _larger(absolute, RECENT, horizon, chance),
         _biased(signed, absolute, horizon, chance),
@@ -127,8 +127,8 @@ def _larger(sizes: Array, count: int, horizon: int, chance: float) -> Alarm | No
     inflation = _inflation(surprises[:-count], count, (1 + horizon) / 2)
     if count > _SUDDEN:
         inflation *= 1 + count / len(earlier)  # for the noise of the reference
-    elif inflation == 1:  # only this test's chance is known well enough to be spent in full
-        chance *= _SUDDEN_CHANCE / _OTHER_CHANCE
+    elif inflation == 1 or horizon > 1:  # otherwise errors cluster, and chance is hard to judge
+        chance *= _SUDDEN_CHANCE / _OTHER_CHANCE / min(horizon, 2)
     if gammaincc(count / inflation, surprises[-count:].sum() / inflation) >= chance:
         return None
     return Alarm(ERRORS, count, recent.mean(), earlier.mean())
