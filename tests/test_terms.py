@@ -271,6 +271,21 @@ def test_terms_that_stop_paying_are_dropped():
     assert not model.partial_fit(X[800:], y[800:]).terms_
 
 
+def test_terms_follow_a_change_of_regime():
+    X, noise = awkward("noise", np.random.default_rng(0), n=6000)
+    signal = 3 * np.abs(np.where(np.arange(6000) < 3000, X[:, 0], X[:, 1]))
+    made = ss.SparseRegressor().predict_then_learn(X, signal + noise)
+    assert excess(made[5000:], signal[5000:]) < 0.3
+
+
+@pytest.mark.parametrize("jump", [1e2, 1e4, -1e9])
+def test_terms_come_back_after_a_jump_in_level(jump):
+    X, y, signal = shop(2500)
+    level = jump * (np.arange(2500) >= 500)
+    made = ss.SparseRegressor().predict_then_learn(X, y + level)
+    assert excess(made[1500:], (signal + level)[1500:]) < 0.3
+
+
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_friedman_among_a_hundred_idle_columns(method):
     X, y = make_friedman1(2000, 105, noise=1.0, random_state=0)

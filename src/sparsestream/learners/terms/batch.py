@@ -42,7 +42,7 @@ def fit_terms(
 
 def _sizes(n_seen: int, n_rows: int) -> Iterator[int]:
     """Counts of rows that grow to ``n_rows``. A new search has two rounds on all of them."""
-    size = max(n_seen, TUNING.first_round)
+    size = max(n_seen, TUNING.first_round // 2)
     while (size := int(size * (1 + TUNING.batch_growth))) < n_rows:
         yield size
     yield from [n_rows] * (1 if n_seen else 2) * (n_rows > 1)

@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 from sparsestream.core.arrays import Array, Indices
 from sparsestream.learners.terms import atoms
 from sparsestream.learners.terms.atoms import Terms
+from sparsestream.learners.terms.moments import Moments
 from sparsestream.learners.terms.selection import LEAST_PENALTY, Choice
 from sparsestream.learners.terms.tuning import TUNING
 
@@ -55,17 +56,21 @@ class Trial:
         return best if best * cross >= TUNING.least_faint_gain * self.errors else 0.0
 
 
-def lean_fit(gram: Array, choice: Choice) -> Fitted:
-    return _solve(gram, np.flatnonzero(choice.is_in), choice.penalties[choice.is_in], choice)
+def lean_fit(moments: Moments, choice: Choice) -> Fitted:
+    return _solve(
+        moments.gram, np.flatnonzero(choice.is_in), choice.penalties[choice.is_in], choice
+    )
 
 
-def full_fit(terms: Terms, gram: Array, choice: Choice, priors: Array, most: int) -> Fitted | None:
+def full_fit(
+    terms: Terms, moments: Moments, choice: Choice, priors: Array, most: int
+) -> Fitted | None:
     """The fit with faint terms, if there is any clear one. ``priors`` are the last round's.
 
     Every term has at least a small prior, which one step of MacKay's rule widens for those that
     need it. The faint terms with the largest t statistics are kept.
     """
-    is_grown = np.append(~atoms.is_plain(terms), False)
+    gram, is_grown = moments.gram, np.append(~atoms.is_plain(terms), False)
     n_lean, n_clear = np.count_nonzero(choice.is_in), np.count_nonzero(choice.is_in & is_grown)
     room = min(TUNING.faint_per_clear * n_clear, most - n_clear)
     if room <= 0:
@@ -83,7 +88,8 @@ def full_fit(terms: Terms, gram: Array, choice: Choice, priors: Array, most: int
     root = lapack.dtrtri(_factor(gram, members, penalties), lower=1, overwrite_c=1)[0]
     weights, unsure = root @ gram[-1, members] @ root, np.vecdot(root.T, root.T)
     determined = np.maximum(1 - penalties * unsure, 1e-6)
-    variances = np.maximum(weights**2 / determined / choice.noise / TUNING.faint_shrinkage, least)
+    needed = weights**2 / determined / choice.noise / TUNING.faint_shrinkage
+    variances = np.maximum(needed * (moments.acting[members] >= TUNING.fewest_rows), least)
     penalties = np.where(is_line, penalties, np.maximum(1 / variances, LEAST_PENALTY))
     best = np.append(np.arange(n_lean), n_lean + np.argsort(-(weights**2 / unsure)[n_lean:])[:room])
     return _solve(gram, members[best], penalties[best], choice)

@@ -27,6 +27,7 @@ class Grower:
     half_life: float | None  # of a row's weight; None makes it grow with the stream
     part: TermFit = field(default_factory=TermFit.empty)  # what the linear learner is given
     n_rows: int = 0
+    start_row: int = 0  # where the sample was last begun anew
     searched: int = 0  # the count of rows at the last round
     due: int = TUNING.first_round
     idle: int = 0  # rounds in a row without terms that pay
@@ -48,28 +49,63 @@ class Grower:
         kept = sample.kept()
         n_new = len(kept.y) - kept.numbers.searchsorted(self.searched)
         is_wide = sample.watched is not None or sample.n_too_wide > n_new
-        if len(kept.y) >= TUNING.first_round // 2:
-            table = self._table(kept, drift)
-            fit = self.search.improve(table, TUNING.most_wide_terms if is_wide else None)
-            self.part = _beyond_lines(fit, table, kept.given)
-        self.idle = 0 if pays and len(self.part.weights) else self.idle + 1
+        if not pays and _errors_grew(kept, n_new):
+            kept = self._restart(kept, n_new // 2)
+        searched = kept if len(self.part.weights) else kept.latest(TUNING.idle_cells)
+        if len(kept.y) >= TUNING.first_round // 2 and not self._search(searched, drift, is_wide):
+            kept = self._restart(kept, 0)
+        self.idle = (
+            0
+            if (pays or self.start_row > self.searched) and len(self.part.weights)
+            else self.idle + 1
+        )
         if is_wide:
             kept = self._watch(kept, inclusion())
 
         width = NARROW if is_wide else len(kept.values) / max(len(kept.y), 1)
         horizon = max(TUNING.half_lives_kept * (self.half_life or math.inf), 256)
-        wait = math.ceil(self._growth(width, is_batch) * (min(n, horizon) + TUNING.head_start))
-        self.searched, self.due = n, n + wait
-        sample.thin(kept, n - horizon, min(n, horizon) + wait)
+        span = min(n - self.start_row, horizon)
+        wait = math.ceil(self._growth(width, is_batch) * (span + TUNING.head_start))
+        self.searched, self.due = n, n + max(wait, TUNING.first_round - int(span))
+        sample.thin(kept, n - horizon, min(self.due - self.start_row, horizon + wait))
+
+    def _restart(self, kept: Kept, n_last: int) -> Kept:
+        """Begin the search anew, on the last rows alone."""
+        kept = kept.only(np.arange(len(kept.y)) >= len(kept.y) - n_last)
+        self.search, self.idle = self.search.restarted(), 0
+        self.start_row = int(kept.numbers[0]) if n_last else self.n_rows
+        self.sample.rate = 1.0
+        return kept
+
+    def _search(self, kept: Kept, drift: float, is_wide: bool) -> bool:
+        """Renew the terms' part, unless the sample proves to be stale.
+
+        It is, as after a vast jump, if its fit is far worse on the last rows than the forecasts
+        that were made for them.
+        """
+        table, last = self._table(kept, drift), slice(-TUNING.last_rows, None)
+        fit = self.search.improve(table, TUNING.most_wide_terms if is_wide else None)
+        cells = table.cells[table.features.searchsorted(fit.features)]
+        whole = atoms.weighted_sum(fit.terms, fit.ranges, cells, fit.weights) + fit.intercept
+        errors = table.y - whole - self.search.context_weight * table.context
+        own = _middle(np.abs(errors[last] - _middle(errors)))
+        if drift and own > TUNING.stale_errors * _middle(np.abs(kept.y - kept.issued)[last]) > 0:
+            return False
+        self.part = _beyond_lines(fit, cells, whole, kept.given, table.weights)
+        return True
 
     def _growth(self, width: float, is_batch: bool) -> float:
         """By what share the rows grow before the next round: more, where a round costs more."""
         growth = TUNING.batch_growth if is_batch else TUNING.growth
         slowness = width / TUNING.slow_width
         if self.idle:
-            growth *= (1 + slowness**2) * (1 + self.idle / TUNING.patience)
+            growth = (
+                max(growth, TUNING.idle_growth)
+                * (1 + min(slowness**3, 18))
+                * (1 + self.idle / TUNING.patience)
+            )
         else:
-            growth *= 1 + slowness + min(self.n_rows / TUNING.slow_rows, 2.0)
+            growth *= 1 + slowness + min((self.n_rows - self.start_row) / TUNING.slow_rows, 2.0)
         return min(growth, TUNING.most_growth)
 
     def _table(self, kept: Kept, drift: float) -> Table:
@@ -103,13 +139,29 @@ class Grower:
             sample.since |= dict.fromkeys(missed.tolist(), self.n_rows)
             sample.watched = np.union1d(known, missed)
         elif sample.watched is None or len(missed):
-            self.search = Search(self.search.seed, self.search.rounds)
+            self.search = self.search.restarted()
             sample.watched, sample.since = np.sort(leading), {}
             return Kept.empty()
         return kept
 
 
-def _beyond_lines(fit: TermFit, table: Table, given: Array) -> TermFit:
+def _errors_grew(kept: Kept, n_new: int) -> bool:
+    """Whether the later half of the new rows had clearly larger errors than the rows before."""
+    first, sizes = len(kept.y) - n_new, np.abs(kept.y - kept.issued)
+    if min(first, n_new // 2) < TUNING.last_rows:
+        return False
+    before, after = sizes[max(first - 3 * n_new, 0) : first], sizes[-(n_new // 2) :]
+    chance = math.exp(4 / math.sqrt(len(after)))  # three deviations of the medians' ratio
+    return _middle(after) > TUNING.change_ratio * chance * _middle(before)
+
+
+def _middle(values: Array) -> float:
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+
+
+def _beyond_lines(
+    fit: TermFit, cells: Array, whole: Array, given: Array, weights: Array
+) -> TermFit:
     """The fit's grown terms, less the lines that make them look new to the linear learner.
 
     That learner has seen each row with the terms' part of its day, ``given``. What the present part
@@ -119,8 +171,7 @@ def _beyond_lines(fit: TermFit, table: Table, given: Array) -> TermFit:
     grown = np.flatnonzero(fit.is_grown)
     if not len(grown):
         return TermFit.empty()
-    cells, shares = table.cells[table.features.searchsorted(fit.features)], table.weights
-    columns, shares = np.arange(len(fit.features)), shares / shares.sum()
+    columns, shares = np.arange(len(fit.features)), weights / weights.sum()
     lines = atoms.single(columns, atoms.LINEAR, fit.ranges.fill)
     values = atoms.values_of(lines, fit.ranges, cells)
     means = values @ shares
@@ -128,7 +179,6 @@ def _beyond_lines(fit: TermFit, table: Table, given: Array) -> TermFit:
 
     plain = fit.only(np.flatnonzero(~fit.is_grown))
     own = np.bincount(plain.terms.columns[:, 0], plain.weights, len(columns))
-    whole = atoms.weighted_sum(fit.terms, fit.ranges, cells, fit.weights) + fit.intercept
     change = np.clip(whole, *fit.bounds) - own @ values - given
     level = change @ shares
     # The linear learner would have to cancel a slope on an idle column, and so would select it.

@@ -11,7 +11,6 @@ from sparsestream.core.kernel import kernel, vectorised
 from sparsestream.learners.terms import atoms
 from sparsestream.learners.terms.atoms import BLOCK, Terms
 from sparsestream.learners.terms.bins import Bins
-from sparsestream.learners.terms.tuning import TUNING
 
 
 class Moments(NamedTuple):
@@ -20,7 +19,8 @@ class Moments(NamedTuple):
     gram: Array  # the mean products
     means: Array
     scales: Array
-    doubts: Array  # how many times the usual noise variance there is where each one acts
+    acting: Array  # the effective count of the rows where each one is not zero
+    local: Array  # the mean squared residual there, over that of all rows
     n_rows: int
     noise: float  # the residuals' variance in the target's scale, over the count of rows
 
@@ -47,11 +47,10 @@ def moments_of(
     gram /= scales
     gram /= scales[:, None]
 
-    acting = (n * squares) ** 2 / (fourth + 1e-300)  # the effective count of a term's rows
+    acting = (n * squares) ** 2 / (fourth + 1e-300)
     local = noisy / (squares * noise.sum() + 1e-300)
-    doubts = (acting * local + TUNING.trusted_rows) / (acting + TUNING.trusted_rows)
     means, variance = shifts + means * units, noise.mean() / scales[-1] ** 2
-    return Moments(gram, means, scales * units, np.maximum(doubts, 1.0), n, variance / n)
+    return Moments(gram, means, scales * units, acting, local, n, variance / n)
 
 
 def _products(

@@ -46,6 +46,14 @@ class Kept(NamedTuple):
         cells = rows.repeat(self.lengths)
         return Kept._make([*(part[rows] for part in self[:-2]), *(a[cells] for a in self[-2:])])
 
+    def latest(self, most_cells: int) -> Kept:
+        """A view of the last rows that have no more cells between them."""
+        if len(self.values) <= most_cells:
+            return self
+        starts = self.lengths.cumsum() - self.lengths
+        row = starts.searchsorted(len(self.values) - most_cells)
+        return Kept._make([*(a[row:] for a in self[:-2]), *(a[starts[row] :] for a in self[-2:])])
+
     def cells(self, features: Indices) -> Array:
         """The (features, n) cells of the given features, which are in order."""
         starts = np.append(0, self.lengths.cumsum())

@@ -47,6 +47,14 @@ class Search:
     def features(self) -> Indices:
         return np.unique(self.terms.columns[self.terms.kinds > atoms.NONE])
 
+    @property
+    def context_weight(self) -> float:
+        lean, full = self.lean.weights[-1], self.full.weights[-1]
+        return float(lean + self.trial.share() * (full - lean))
+
+    def restarted(self) -> Search:
+        return Search(self.seed, self.rounds)
+
     def adopt(self, fit: TermFit) -> None:
         """Go on from a fit's grown terms, as candidates for the next round."""
         fit = fit.only(np.flatnonzero(fit.is_grown))
@@ -109,9 +117,9 @@ class Search:
         units = moments.scales[-1] / moments.scales[:-1]
         n_lean, n_held = np.count_nonzero(self.lean.priors[:-1]), len(self.importance)
         choice = choose(terms, moments, n_lean, n_columns)
-        lean, priors = lean_fit(moments.gram, choice), np.zeros(len(units))
+        lean, priors = lean_fit(moments, choice), np.zeros(len(units))
         priors[:n_held] = self.full.priors[:-1] / units[:n_held]
-        full = full_fit(terms, moments.gram, choice, priors, most_terms) or lean
+        full = full_fit(terms, moments, choice, priors, most_terms) or lean
 
         is_lean, is_in = choice.is_in[:-1], full.priors[:-1] > 0
         kept = np.append(np.flatnonzero(is_lean), np.flatnonzero(is_in & ~is_lean))

@@ -40,7 +40,7 @@ class _Pool(NamedTuple):
     degrees: Indices  # 0 for a plain column, -1 for the context
     prices: Array
     first_prices: Array  # what the term would pay on top as the only one
-    doubts: Array
+    doubts: Array  # how many times the usual noise variance there is where the term acts
     uses: Indices  # by column: its atoms in clear terms, and 1 for a clear line
     lines: Indices  # (1,) how many plain columns are in
     grown: Indices  # (1,) and how many other terms
@@ -64,6 +64,7 @@ def choose(terms: Terms, moments: Moments, n_held: int, n_columns: int) -> Choic
     count, luck = len(terms.kinds), 2 * math.log(n_columns)
     degrees = np.append(atoms.degrees(terms) * ~atoms.is_plain(terms), -1)
     prices = TUNING.price + TUNING.atom_price * (degrees - 1)
+    first = TUNING.first_price * math.log(max(moments.n_rows / 100, 1))
     prices[:n_held] *= TUNING.kept_price
     pool = _Pool(
         swept=moments.gram.copy(),
@@ -72,8 +73,8 @@ def choose(terms: Terms, moments: Moments, n_held: int, n_columns: int) -> Choic
         columns=terms.columns,
         degrees=degrees,
         prices=prices,
-        first_prices=TUNING.first_price + luck + TUNING.first_atom_price * (degrees - 1),
-        doubts=moments.doubts,
+        first_prices=first + luck + TUNING.first_atom_price * (degrees - 1),
+        doubts=_doubts(moments),
         uses=np.zeros(n_columns, np.int64),
         lines=np.zeros(1, np.int64),
         grown=np.zeros(1, np.int64),
@@ -89,6 +90,13 @@ def choose(terms: Terms, moments: Moments, n_held: int, n_columns: int) -> Choic
     )
     noise = _choose(pool, rules)
     return Choice(pool.is_in, pool.penalties, noise, moments.n_rows, pool.uses > 0)
+
+
+def _doubts(moments: Moments) -> Array:
+    """Where a term acts on few rows, their own noise is mixed with the usual."""
+    acting, trusted = moments.acting, TUNING.trusted_rows
+    doubts = np.maximum((acting * moments.local + trusted) / (acting + trusted), 1.0)
+    return np.where(acting < TUNING.fewest_rows, math.inf, doubts)
 
 
 @vectorised

@@ -14,16 +14,20 @@ class Tuning(NamedTuple):
     most_terms: int = 200
     most_wide_terms: int = 60
     watched: tuple[int, int] = (16, 48)  # the fewest and the most features kept of wide rows
+    idle_cells: int = 2**18  # the most that a round looks at while there are no terms
+    last_rows: int = 32
+    stale_errors: float = 3.0  # a fit whose errors there are so many times the real ones is stale
     half_lives_kept: float = 6.0
 
     # What a clear term must gain, in noise variances.
     price: float = 6.0
     atom_price: float = 1.5  # for each atom after the first
     kept_price: float = 0.7  # the share of those two that a term pays to stay
-    first_price: float = 2.0  # and 2 log d; it is spread over the clear terms that there are
-    first_atom_price: float = 4.0
-    column_price: float = 7.0  # and 2 log d, for a column that is not known to matter
+    first_price: float = 0.8  # times log(rows / 100), and 2 log d; the clear terms share it
+    first_atom_price: float = 3.0
+    column_price: float = 6.0  # and 2 log d, for a column that is not known to matter
     known_column: float = 8.0  # a line that gains this much beyond its price makes its column known
+    fewest_rows: float = 2.5  # on which a term must act to have more than a faint weight
     trusted_rows: float = 4.0  # how many rows' worth of trust the overall noise level gets
 
     # The priors of the weights.
@@ -41,18 +45,20 @@ class Tuning(NamedTuple):
 
     # The rows' weights.
     largest_residual: float = 4.5  # deviations; no row gains a term more than its square
+    change_ratio: float = 1.2  # errors that grow by more, as terms stop paying, mark a change
     oldest_halvings: float = 1.5  # how often a stream's first row has had its weight halved
 
     margin: float = 0.1  # of the labels' range, by which a fit may go beyond it
 
     # When rounds come.
-    first_round: int = 30  # rows
+    first_round: int = 32  # rows
     growth: float = 0.09  # of the rows between rounds, on narrow rows while terms are found
     batch_growth: float = 0.3
     slow_width: float = 30.0  # rows of this many cells have twice that growth
     slow_rows: float = 3000.0
     head_start: int = 40
-    patience: float = 6.0  # and so do rounds after this many idle ones
+    idle_growth: float = 0.1
+    patience: float = 8.0  # and so do rounds after this many idle ones
     most_growth: float = 3.0
     least_strength: float = 0.25  # the terms pay while the linear learner's weight on them is more
 
