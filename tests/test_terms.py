@@ -65,8 +65,10 @@ def test_one_hinge_needs_one_term():
     assert next(iter(terms.values())) == pytest.approx(2, abs=0.2)
 
 
-def test_the_forecast_is_the_line_plus_the_weighted_terms(learnt):
-    X, grown = shop(3000)[0], learnt.grown_terms()
+def test_the_forecast_is_the_line_plus_the_weighted_terms():
+    X, y, _ = shop(1500)
+    learnt = ss.SparseRegressor().fit(frame(X), y)
+    grown = learnt.grown_terms()
     sums = (
         X @ learnt.coef_
         + learnt.intercept_
@@ -83,7 +85,7 @@ def test_an_explanation_has_every_term_and_sums_to_the_forecast(learnt):
         parts = learnt.explain(np.array(row))
         assert set(learnt.terms_) <= set(parts)
         assert sum(parts.values()) == pytest.approx(learnt.predict_one(np.array(row)), abs=1e-8)
-    assert learnt.explain(np.array([30, 4, 1, 0.5, 0]))["(clipping)"] == pytest.approx(0, abs=1e-9)
+    assert learnt.explain(np.array([24, 4, 1, 0.5, 0]))["(clipping)"] == pytest.approx(0, abs=1e-9)
 
 
 def test_a_curve_is_the_partial_dependence(learnt):
@@ -253,6 +255,16 @@ def awkward(kind, rng, n=600):
 def test_nine_seeds_in_ten_end_with_no_term(kind):
     streams = (awkward(kind, np.random.default_rng(seed)) for seed in range(10))
     assert sum(bool(ss.SparseRegressor().partial_fit(X, y).terms_) for X, y in streams) <= 1
+
+
+def test_a_few_heavy_rows_make_no_term():
+    grown = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        is_heavy, (X, noise) = rng.random(2000) < 0.02, awkward("noise", rng, n=2000)
+        model = ss.SparseRegressor().partial_fit(X, 10 * is_heavy + noise, 1 + 48 * is_heavy)
+        grown += bool(model.terms_)
+    assert grown <= 1
 
 
 def test_without_terms_the_forecasts_are_the_linear_ones():

@@ -75,7 +75,7 @@ def _roundest(low: float, high: float) -> float:
         else:
             number = np.ceil(low * unit) / unit
         if low <= number < high:
-            return number
+            return float(number)
     return low
 
 

@@ -71,7 +71,8 @@ class TermFit:
             atoms.add_up(self.weights, values, sums[first:])
             atoms.add_up(self.taken_out, values[len(values) - len(self.taken_out) :], whole[first:])
         whole += sums
-        return sums + (np.minimum(np.maximum(whole, self.bounds[0]), self.bounds[1]) - whole)
+        sums += np.minimum(np.maximum(whole, self.bounds[0]), self.bounds[1]) - whole
+        return sums
 
     def values(self, X: Rows) -> Array:
         """The (n, k) values of the terms."""

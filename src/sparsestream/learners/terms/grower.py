@@ -42,23 +42,19 @@ class Grower:
     ) -> None:
         """Run a round, and plan the next one.
 
-        ``inclusion`` ranks the features of wide rows, and ``pays`` tells whether the linear learner
-        has found the terms of use.
+        ``inclusion`` ranks the features of wide rows. ``pays`` tells whether the linear learner has
+        found the terms of use, and ``drift`` is the weight that it gives to short memories.
         """
         sample, n = self.sample, self.n_rows
         kept = sample.kept()
-        n_new = len(kept.y) - kept.numbers.searchsorted(self.searched)
+        n_new = len(kept.y) - int(kept.numbers.searchsorted(self.searched))
         is_wide = sample.watched is not None or sample.n_too_wide > n_new
         if not pays and _errors_grew(kept, n_new):
-            kept = self._restart(kept, n_new // 2)
+            kept, pays = self._restart(kept, n_new // 2), True
         searched = kept if len(self.part.weights) else kept.latest(TUNING.idle_cells)
         if len(kept.y) >= TUNING.first_round // 2 and not self._search(searched, drift, is_wide):
             kept = self._restart(kept, 0)
-        self.idle = (
-            0
-            if (pays or self.start_row > self.searched) and len(self.part.weights)
-            else self.idle + 1
-        )
+        self.idle = 0 if pays and len(self.part.weights) else self.idle + 1
         if is_wide:
             kept = self._watch(kept, inclusion())
 
@@ -99,11 +95,7 @@ class Grower:
         growth = TUNING.batch_growth if is_batch else TUNING.growth
         slowness = width / TUNING.slow_width
         if self.idle:
-            growth = (
-                max(growth, TUNING.idle_growth)
-                * (1 + min(slowness**3, 18))
-                * (1 + self.idle / TUNING.patience)
-            )
+            growth *= (1 + min(slowness**3, 18)) * (1 + self.idle / TUNING.patience)
         else:
             growth *= 1 + slowness + min((self.n_rows - self.start_row) / TUNING.slow_rows, 2.0)
         return min(growth, TUNING.most_growth)

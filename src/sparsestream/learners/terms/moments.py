@@ -21,6 +21,7 @@ class Moments(NamedTuple):
     scales: Array
     acting: Array  # the effective count of the rows where each one is not zero
     local: Array  # the mean squared residual there, over that of all rows
+    design_effect: float  # how much more a weighted sum varies than it would with equal weights
     n_rows: int
     noise: float  # the residuals' variance in the target's scale, over the count of rows
 
@@ -49,8 +50,9 @@ def moments_of(
 
     acting = (n * squares) ** 2 / (fourth + 1e-300)
     local = noisy / (squares * noise.sum() + 1e-300)
+    effect = max(float(noise @ weights / (noise.sum() + 1e-300)), 1.0)
     means, variance = shifts + means * units, noise.mean() / scales[-1] ** 2
-    return Moments(gram, means, scales * units, acting, local, n, variance / n)
+    return Moments(gram, means, scales * units, acting, local, effect, n, variance / n)
 
 
 def _products(

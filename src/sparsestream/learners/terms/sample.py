@@ -77,7 +77,7 @@ class Sample:
         """Keep these rows of X. ``notes`` are the first five fields of `Kept`."""
         piece = Kept._make([*notes, *_stored_cells(X, rows, self.watched)])
         if len(piece.values) > NARROW and piece.lengths.max() > NARROW and self.watched is None:
-            self.n_too_wide += np.count_nonzero(piece.lengths > NARROW)
+            self.n_too_wide += int(np.count_nonzero(piece.lengths > NARROW))
             piece = piece.only(piece.lengths <= NARROW)
         room, self.n_cells = self.most_cells - self.n_cells, self.n_cells + len(piece.values)
         if self.n_cells > self.most_cells:

@@ -88,8 +88,8 @@ class Search:
         count = min(TUNING.candidates, most_terms // 2, n)
         count //= 2 if atoms.is_plain(held).all() else 1  # no faint term is wanted yet
         new = proposals.propose(parents, bins, table.cells, residuals, weights, is_used, count)
-        lean = np.abs(self.lean.weights[:-1]) > 0
-        variants = proposals.variants(held, self.importance * lean, bins, rng)
+        is_lean = self.lean.priors[:-1] > 0
+        variants = proposals.variants(held, self.importance * is_lean, bins, rng)
         terms = _pool(held, atoms.join(new, variants), bins)
         moments = moments_of(terms, bins, table.cells, others, weights, errors)
         kept, is_known = self._refit(terms, moments, d, most_terms)
@@ -115,7 +115,7 @@ class Search:
     ) -> tuple[Indices, Flags]:
         """Make the two fits anew. Return the places of their terms, and the known columns."""
         units = moments.scales[-1] / moments.scales[:-1]
-        n_lean, n_held = np.count_nonzero(self.lean.priors[:-1]), len(self.importance)
+        n_lean, n_held = int(np.count_nonzero(self.lean.priors[:-1])), len(self.importance)
         choice = choose(terms, moments, n_lean, n_columns)
         lean, priors = lean_fit(moments, choice), np.zeros(len(units))
         priors[:n_held] = self.full.priors[:-1] / units[:n_held]

@@ -94,8 +94,8 @@ def choose(terms: Terms, moments: Moments, n_held: int, n_columns: int) -> Choic
 
 def _doubts(moments: Moments) -> Array:
     """Where a term acts on few rows, their own noise is mixed with the usual."""
-    acting, trusted = moments.acting, TUNING.trusted_rows
-    doubts = np.maximum((acting * moments.local + trusted) / (acting + trusted), 1.0)
+    acting, trusted, usual = moments.acting, TUNING.trusted_rows, moments.design_effect
+    doubts = np.maximum((acting * moments.local + trusted * usual) / (acting + trusted), usual)
     return np.where(acting < TUNING.fewest_rows, math.inf, doubts)
 
 

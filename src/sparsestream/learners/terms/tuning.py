@@ -15,8 +15,6 @@ class Tuning(NamedTuple):
     most_wide_terms: int = 60
     watched: tuple[int, int] = (16, 48)  # the fewest and the most features kept of wide rows
     idle_cells: int = 2**18  # the most that a round looks at while there are no terms
-    last_rows: int = 32
-    stale_errors: float = 3.0  # a fit whose errors there are so many times the real ones is stale
     half_lives_kept: float = 6.0
 
     # What a clear term must gain, in noise variances.
@@ -45,22 +43,25 @@ class Tuning(NamedTuple):
 
     # The rows' weights.
     largest_residual: float = 4.5  # deviations; no row gains a term more than its square
-    change_ratio: float = 1.2  # errors that grow by more, as terms stop paying, mark a change
     oldest_halvings: float = 1.5  # how often a stream's first row has had its weight halved
 
     margin: float = 0.1  # of the labels' range, by which a fit may go beyond it
 
     # When rounds come.
     first_round: int = 32  # rows
-    growth: float = 0.09  # of the rows between rounds, on narrow rows while terms are found
+    growth: float = 0.09  # of the rows between rounds, at the least
     batch_growth: float = 0.3
-    slow_width: float = 30.0  # rows of this many cells have twice that growth
-    slow_rows: float = 3000.0
-    head_start: int = 40
-    idle_growth: float = 0.1
-    patience: float = 8.0  # and so do rounds after this many idle ones
+    head_start: int = 40  # rows that are added before that share is taken
+    slow_width: float = 30.0  # the growth is doubled for rows of this many cells,
+    slow_rows: float = 3000.0  # or after this many rows with terms,
+    patience: float = 8.0  # or after this many rounds without
     most_growth: float = 3.0
     least_strength: float = 0.25  # the terms pay while the linear learner's weight on them is more
+
+    # When the sample is begun anew.
+    last_rows: int = 32
+    stale_errors: float = 3.0  # its fit's errors on those rows are this many times the real ones
+    change_ratio: float = 1.2  # or the terms stop paying, and errors grow by this much
 
 
 TUNING = Tuning()
