@@ -18,6 +18,7 @@ from sparsestream.learners.terms.search import Search, Table
 from sparsestream.learners.terms.tuning import TUNING
 
 _BYTES_PER_CELL = 128  # in the sample, and in the copies that a round makes
+_BYTES_PER_PAIR = 128  # of terms, in a round's Gram matrices with its candidates
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Grower:
     search: Search
     sample: Sample
     half_life: float | None  # of a row's weight; None makes it grow with the stream
+    most_terms: int
     part: TermFit = field(default_factory=TermFit.empty)  # what the linear learner is given
     n_rows: int = 0
     start_row: int = 0  # where the sample was last begun anew
@@ -35,7 +37,8 @@ class Grower:
     @classmethod
     def start(cls, half_life: float | None, max_memory: float, seed: int) -> Self:
         most_cells = int(min(MOST_CELLS, max_memory / 2 / _BYTES_PER_CELL))
-        return cls(Search(seed), Sample(most_cells), half_life)
+        most_terms = int(min(TUNING.most_terms, math.sqrt(max_memory / 2 / _BYTES_PER_PAIR)))
+        return cls(Search(seed), Sample(most_cells), half_life, most_terms)
 
     def advance(
         self, inclusion: Callable[[], Array], pays: bool, drift: float, is_batch: bool
@@ -80,7 +83,8 @@ class Grower:
         that were made for them.
         """
         table, last = self._table(kept, drift), slice(-TUNING.last_rows, None)
-        fit = self.search.improve(table, TUNING.most_wide_terms if is_wide else None)
+        most_terms = min(self.most_terms, TUNING.most_wide_terms) if is_wide else self.most_terms
+        fit = self.search.improve(table, most_terms)
         cells = table.cells[table.features.searchsorted(fit.features)]
         whole = atoms.weighted_sum(fit.terms, fit.ranges, cells, fit.weights) + fit.intercept
         errors = table.y - whole - self.search.context_weight * table.context
