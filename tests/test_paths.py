@@ -287,3 +287,14 @@ def test_a_known_column_is_credited_with_its_effect(rng):
     parts = explain_path(panel, last_windows(panel, DAYS, 2), 397, 0)
     assert_allclose(parts.known[1], [10, -10], atol=4)
     assert_allclose(parts.known[0], 0, atol=0.7)
+
+
+@pytest.mark.parametrize(("effect", "others_listed"), [(-50, True), (5000, False)])
+def test_a_large_holiday_effect_is_learnt_nearly_in_full_and_only_once(rng, effect, others_listed):
+    dates = np.arange(1093).astype("M8[D]").astype(str)
+    fixed = np.isin([date[5:] for date in dates], ["01-01", "05-01", "10-03", "12-25", "12-26"])
+    listed = fixed | others_listed & (np.arange(1093) % 90 == 45)
+    y = 100 + effect * fixed + rng.normal(size=1093)
+    labels, means, _ = backtest([y], DAYS, 10, holidays=listed)
+    assert (np.abs(labels - 100) > 40).sum() == 2
+    assert_allclose(means, labels, atol=0.15 * abs(effect))

@@ -16,6 +16,7 @@ from sparsestream.core.arrays import Array
 from sparsestream.engine.paths.borrowing import common_surprises
 from sparsestream.engine.paths.cases import Band, Cases
 from sparsestream.engine.paths.curves import MOST_CURVED, Curve
+from sparsestream.engine.paths.dates import Dates
 from sparsestream.engine.paths.history import NO_KNEE, History, squashed, unsquashed
 from sparsestream.engine.paths.running import Ridge, as_features, running_ridge
 
@@ -47,9 +48,7 @@ class _Column(NamedTuple):
 class Aligned:
     """Holds the running summaries that every band's features are read from."""
 
-    def __init__(
-        self, history: History, cases: Cases, curves: list[Curve], dates: list[Array]
-    ) -> None:
+    def __init__(self, history: History, cases: Cases, curves: list[Curve], dates: Dates) -> None:
         self.history, self.cases, self.curves, self.dates = history, cases, curves, dates
         pool, y, faded, span = history.pool, history.values, history.faded, history.pool.span
         self.quick, self.recent = faded(y, 1), faded(y, span / 2)
@@ -108,7 +107,7 @@ class Aligned:
             yield common[:, band.columns]
         yield from self._lags(band, base)
         yield from self._known(band)
-        if self.dates:
+        if self.dates.likely:
             yield from self._dates(band, cells)
         if self.history.pool.is_dense and cells.direct:
             yield from self._gated(band, cells)
@@ -149,11 +148,11 @@ class Aligned:
             yield from (worth * move for move in moves)
 
     def _dates(self, band: Band, cells: Cells) -> Iterator[Array]:
-        cases, noise = self.cases, self.cases.now(self.history.noise)
-        ahead = [noise * cases.ahead(effect, band.columns) for effect in self.dates]
+        cases, noise = self.cases, self.cases.now(self.dates.unit)
+        ahead = [noise * cases.ahead(effect, band.columns) for effect in self.dates.likely]
         yield from ahead
         yield ahead[0] * np.tanh((cells.base - cases.now(self.slow)) / cells.unit)  # on a weekend
-        whole = np.sum(self.dates, axis=0)  # a feast in the lags must not be carried forward
+        whole = np.sum(self.dates.likely, axis=0)  # a feast in the lags must not carry forward
         yield noise * cases.now(whole)
         yield noise * cases.back(whole, -band.steps % self.history.pool.season)
 

@@ -108,7 +108,7 @@ def _fit(history: History, cases: Cases, kind: _Kind) -> Curve:
     )
     y = np.log(pool.labels) if kind.logged else pool.labels
     mean = history.faded(y, half_life)
-    if not history.events:
+    if pool.is_dense and not history.events:  # elsewhere a rare large effect is worth its noise
         size = history.faded(np.abs(y - mean), 3 * half_life) + 1e-100
         y = mean + size * squashed((y - mean) / size, kind.knee)
     offsets = _first_value(history, y)  # a large level must not feel the penalty

@@ -13,14 +13,16 @@ from sparsestream.engine.paths.running import faded_mean
 
 DAY = 86_400
 SURE = 20.0  # the squared score at which half of an effect is taken for granted
+FEWEST_YEARS = (2, 4, 4)  # a weekday can fall on a fixed feast of several days for three years
 FURTHEST_DAYS = 300  # further ahead, last year's date and its neighbours may not be known yet
 
 
 class Dates(NamedTuple):
-    """By row, in units of the noise."""
+    """By row. The effects are in the unit at the origin."""
 
     likely: list[Array]  # by date, and by the weekday's place from the month's start and its end
     sure: Array  # the one that has been seen again and again, if any
+    unit: Array  # the noise over the last months, which one feast hardly moves
 
 
 def date_effects(history: History, last_step: int) -> Dates:
@@ -28,12 +30,13 @@ def date_effects(history: History, last_step: int) -> Dates:
     pool = history.pool
     step = (pool.seconds or np.inf) / DAY
     if history.events or step > 1.5 or last_step * step > FURTHEST_DAYS:
-        return Dates([], np.zeros(len(pool.labels)))
+        return Dates([], np.zeros(len(pool.labels)), history.noise)
     week, rows = round(7 / step), np.arange(len(pool.labels))
     firsts, stops = pool.firsts, np.repeat(pool.starts[1:], np.diff(pool.starts))
     around = [history.values[np.clip(rows + k * week, firsts, stops - 1)] for k in (-2, -1, 1, 2)]
     usual = (sum(around) - np.min(around, axis=0) - np.max(around, axis=0)) / 2
-    departures = np.clip((pool.labels - usual) / history.noise, -30, 30)
+    unit = history.faded(history.noise, 26 * week)
+    departures = np.clip((pool.labels - usual) / unit, -1e3, 1e3)
     departures[rows - 2 * week < firsts] = np.nan
 
     seconds = (pool.times // 1e6).astype(int)
@@ -47,9 +50,10 @@ def date_effects(history: History, last_step: int) -> Dates:
     year = months.astype(int) // 12
     found = [_earlier_years(departures, slot * 1024 + month * 64 + key, year) for key in keys]
     means, evidence, counts = np.swapaxes(found, 0, 1)
-    best = np.argmax(evidence * (counts > 1), axis=0), rows
-    sure = means[best] * (counts[best] > 1) / (1 + (SURE / evidence[best]) ** 2)
-    return Dates(list(means * evidence / (evidence + 2)), sure)
+    proof = evidence * (counts >= np.array(FEWEST_YEARS)[:, None])
+    best = proof.argmax(axis=0), rows
+    sure = means[best] / (1 + (SURE / proof[best]) ** 2)
+    return Dates(list(means * evidence / (evidence + 2)), sure, unit)
 
 
 def _earlier_years(departures: Array, keys: Indices, years: Indices) -> Array:

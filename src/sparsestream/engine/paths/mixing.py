@@ -26,6 +26,7 @@ HEAT = 0.5  # a weight is a power of the loss, and each independent error adds t
 MOST_HEAT = 14.0
 FROM_BAND = 4.0  # independent errors that a band takes over from the one before
 FROM_POOL = 60.0  # and that a series takes from its pool
+CORRECTIONS = ("shared correction", "own correction")
 PRIORS = {"smoothers": 2.0, "curves": 0.3}  # a regression has to earn its weight
 
 
@@ -39,54 +40,6 @@ class Mix(NamedTuple):
     unit: Array  # (cases, width) the expected size of the smoothers' error
 
 
-def mix_bands(
-    history: History, cases: Cases, bands: list[Band], smoothed: Smoothed
-) -> Iterator[Mix]:
-    curves = fit_curves(history, cases) + grown_curves(history, cases)
-    direct = direct_forecasts(history, cases, smoothed.paths, curves)
-    dates = date_effects(history, int(cases.steps[-1]))
-    aligned = Aligned(history, cases, curves, dates.likely)
-    feasts = zero_filled(cases.ahead(dates.sure) * cases.now(history.noise))
-    bases = smoothed.paths + feasts
-    if history.pool.crowd > 1 and history.pool.seasons and not history.events:
-        bases += borrowed_season(history, cases, smoothed)
-    if history.known:  # the regressions may have learnt a feast from a column already
-        feasts[:] = 0
-    names = [
-        "smoothers",
-        *["lags"] * len(direct),
-        *["curves"] * len(curves),
-        "shared correction",
-        "own correction",
-    ]
-    priors = np.array([PRIORS.get(name, 1) for name in names])
-    span = max(history.pool.span, cases.stride)
-    sizes, losses = (_Record(*np.full((2, 1, 1), worth)) for worth in (FROM_BAND, 0.0))
-    for band in bands:
-        part, y = np.s_[:, band.columns], cases.ahead(history.pool.labels, band.columns)
-        base = bases[part]
-        unit = cases.now(history.noise) * band.steps ** (0 if history.events else GROWTH)
-        if not history.events:
-            errors = np.minimum(np.abs(y - base) / unit, LARGEST_ERROR)[..., None]
-            sizes = sizes.followed_by(_record(errors, band, band.own, MEMORY * span), FROM_BAND)
-            unit *= sizes.sums / sizes.worth
-        cells = Cells(base, smoothed.trends[part], unit, [x[part] + feasts[part] for x in direct])
-        curved = [curve.paths[part] + feasts[part] for curve in curves]
-        sources = np.stack([base, *cells.direct, *curved, *aligned.forecasts(band, cells)], -1)
-        sources = np.where(np.isfinite(sources), sources, base[..., None])
-        errors = np.minimum(np.abs(y[..., None] - sources) / unit[..., None], LARGEST_ERROR)
-        errors = errors**2 if history.events else errors
-        losses = losses.followed_by(_record(errors, band, band.own, MEMORY * span), FROM_BAND)
-        record = losses
-        if history.pool.crowd > 1:
-            record = _record(errors, band, band.pooled, MEMORY * span).followed_by(
-                losses, FROM_POOL
-            )
-        weights = _weights(record, priors)
-        centre = sum(sources[..., k] * weights[:, k, None] for k in range(len(names)))
-        yield Mix(names, sources, weights, np.asarray(centre), unit)
-
-
 class _Record(NamedTuple):
     """Each case's settled losses in one band, which also start the next band off."""
 
@@ -97,6 +50,55 @@ class _Record(NamedTuple):
         """The other record, with at most ``most`` errors of this one."""
         share = np.minimum(1, most / (self.worth + 1e-9))
         return _Record(other.sums + share * self.sums, other.worth + share * self.worth)
+
+
+def mix_bands(
+    history: History, cases: Cases, bands: list[Band], smoothed: Smoothed
+) -> Iterator[Mix]:
+    pool, span = history.pool, max(history.pool.span, cases.stride)
+    curves = fit_curves(history, cases) + grown_curves(history, cases)
+    direct = direct_forecasts(history, cases, smoothed.paths, curves)
+    dates = date_effects(history, int(cases.steps[-1]))
+    aligned = Aligned(history, cases, curves, dates)
+    feasts = zero_filled(cases.ahead(dates.sure) * cases.now(dates.unit))
+    bases = smoothed.paths + feasts
+    if pool.crowd > 1 and pool.seasons and not history.events:
+        bases += borrowed_season(history, cases, smoothed)
+    if pool.is_dense and history.known:  # with so many cells, the regressions know better
+        feasts[:] = 0
+    names = ["smoothers", *["lags"] * len(direct), *["curves"] * len(curves), *CORRECTIONS]
+    priors = np.array([PRIORS.get(name, 1) for name in names])
+    sizes, losses = (_Record(*np.full((2, 1, 1), worth)) for worth in (FROM_BAND, 0.0))
+    for band in bands:
+        part, y = np.s_[:, band.columns], cases.ahead(pool.labels, band.columns)
+        base = bases[part]
+        unit = cases.now(history.noise) * band.steps ** (0 if history.events else GROWTH)
+        if not history.events:
+            errors = np.minimum(np.abs(y - base) / unit, LARGEST_ERROR)[..., None]
+            sizes = sizes.followed_by(_record(errors, band, band.own, MEMORY * span), FROM_BAND)
+            unit *= sizes.sums / sizes.worth
+        others = [*direct, *(curve.paths for curve in curves)]
+        others = [_with_feasts(paths[part], base, feasts[part]) for paths in others]
+        cells = Cells(base, smoothed.trends[part], unit, others[: len(direct)])
+        sources = np.stack([base, *others, *aligned.forecasts(band, cells)], axis=-1)
+        sources = np.where(np.isfinite(sources), sources, base[..., None])
+
+        errors = np.minimum(np.abs(y[..., None] - sources) / unit[..., None], LARGEST_ERROR)
+        errors = errors**2 if history.events else errors
+        own = _record(errors, band, band.own, MEMORY * span)
+        record = losses = losses.followed_by(own, FROM_BAND)
+        if pool.crowd > 1:
+            shared = _record(errors, band, band.pooled, MEMORY * span)
+            record = shared.followed_by(losses, FROM_POOL)
+        weights = _weights(record, priors)
+        centre = sum(sources[..., k] * weights[:, k, None] for k in range(len(names)))
+        yield Mix(names, sources, weights, np.asarray(centre), unit)
+
+
+def _with_feasts(paths: Array, base: Array, feasts: Array) -> Array:
+    """Add as much of each feast as the paths have not already learnt from a column."""
+    lacking: Array = np.clip(base - paths, np.minimum(feasts, 0), np.maximum(feasts, 0))
+    return paths + lacking
 
 
 def _record(losses: Array, band: Band, schedule: Schedule, half_life: float) -> _Record:

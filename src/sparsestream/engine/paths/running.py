@@ -100,7 +100,8 @@ def as_features(columns: Iterable[Array], unit: Array, knee: float) -> Singles:
         return values
 
     stacked = np.array([squashed(column) for column in columns])
-    return np.multiply(np.moveaxis(stacked, 0, -1), knee, order="C")
+    features: Singles = np.multiply(np.moveaxis(stacked, 0, -1), knee, order="C")
+    return features
 
 
 def running_ridge(

@@ -41,7 +41,7 @@ def error_shapes(errors: Array, band: Band, wanted: Indices) -> Shapes:
     settled = errors.ravel()[schedule.cells]
     ready = np.empty(len(errors), int)
     ready[schedule.cases] = np.append(0, np.cumsum(np.isfinite(settled)))[schedule.ready]
-    settled = settled[np.isfinite(settled)].clip(-LARGEST, LARGEST)
+    settled = settled[np.isfinite(settled)]
     # Shapes are made afresh when the errors have grown by about 1%.
     grain = 2 ** np.maximum(np.log2(np.clip(ready[wanted], 1, KEPT_CELLS)).astype(int) - 6, 0)
     counts, chosen = np.unique(ready[wanted] // grain * grain, return_inverse=True)
@@ -52,7 +52,10 @@ def error_shapes(errors: Array, band: Band, wanted: Indices) -> Shapes:
                 count, KEPT_CELLS, int(max(KEPT_SHARE * count, FEWEST_ERRORS * band.overlap))
             )
             sample = np.sort(settled[count - kept : count])
-            worth = len(sample) / band.overlap
+            worth = len(sample) / (len(band.steps) ** 0.25 * band.overlap)
+            # One shock spoils many overlapping cells, and must not pass for a fat tail.
+            largest = min(3 + worth / 6, LARGEST)
+            sample = sample.clip(-largest, largest)
             places = ndtr(GRID) * (len(sample) + 1) - 1
             found = np.interp(places, np.arange(len(sample)), sample)
             # Beyond the errors seen, the tails go on as the prior's do.
