@@ -103,7 +103,7 @@ def test_a_slope_from_one_small_cell_is_not_extended_to_large_ones():
 @pytest.mark.parametrize(
     ("jump", "terms"), [(1e6, "auto"), (-1e9, None), (1e3, None), (15, "auto")]
 )
-@pytest.mark.parametrize("row", [60, 500, 3000])
+@pytest.mark.parametrize("row", [3, 20, 60, 500, 3000])
 def test_a_lasting_jump_is_absorbed_within_a_hundred_rows(jump, terms, row):
     rng = np.random.default_rng(5)
     X = rng.standard_normal((row + 400, 5))

@@ -12,7 +12,7 @@ import numpy as np
 from sparsestream.core import quantiles
 from sparsestream.core.arrays import Array, Flags, Indices
 from sparsestream.core.estimator import OnlineRegressor
-from sparsestream.core.inputs import Features
+from sparsestream.core.inputs import Features, is_numeric_array, plain
 from sparsestream.core.lasting import Lasting
 from sparsestream.core.parameters import check_number
 from sparsestream.core.random import new_seed
@@ -175,7 +175,12 @@ class SparseRegressor(OnlineRegressor[GrownModel]):
 
     def predict(self, X: Any) -> Array:
         """Forecast each row as if it were the next one. Columns never learnt are ignored."""
-        model, known = self._fitted_state, self._known_part(self._read(X))
+        model = self._fitted_state
+        is_plain = model.column < 0 and is_numeric_array(X) and X.ndim == 2 and len(X) > _FEW_ROWS
+        # Checking the cells apart would double the time.
+        if is_plain and (forecasts := model.linear.rule().predict_usual(plain(X))) is not None:
+            return forecasts
+        known = self._known_part(self._read(X))
         if known.shape[0] <= _FEW_ROWS:
             return self._forecast_rows(known, keep_records=False).forecasts
         return model.rule().predict(known)

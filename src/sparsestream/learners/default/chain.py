@@ -85,7 +85,7 @@ class Chain:
         """
         m, rows = len(prior), problem.rows
         room = int(min(max(40, rows / 4), _LARGEST_SUPPORT, rows / 2))
-        most = min(room + int(np.count_nonzero(prior == math.inf)), m) if room < m else m
+        most = min(room + np.count_nonzero(np.isinf(prior)), m)
         support = np.empty(most, np.int64)
         size, self.signal_to_noise, self.noise, self.doubt = _sample(
             problem, prior, self.support, self.signal_to_noise, moves, freshness, seed, tunings,
@@ -310,4 +310,4 @@ def _sample(
             estimates[row, j] += (1.0 - carried) * (work[row, j] / moves - estimates[row, j])
         out[j] = estimates[1, j] * problem.scale[j] * problem.length
     slab = (tuning.slab + total(sums.square) / moves) / (1.0 + total(sums.inclusion) / moves)
-    return k, slab / noise, noise, 1.0 - dot(inclusion, inclusion) / (1.0 + total(inclusion))
+    return k, slab / noise, noise, 1.0 - dot(inclusion, inclusion) / (0.5 + total(inclusion))

@@ -179,20 +179,21 @@ class LinearModel:
                 fit.due, fit.refits = n if fit.noise and fit.fitted < n else fit.due, 0
         if self.state.screen.sums.size and long.due <= n:
             self._review()
-        if self.half_life is None and SHORT not in fits and n > max(self.stream_start, self.rest):
-            first, status["level_root"] = n - 1, math.sqrt(tuning.level_rate)
-            fits[SHORT] = Fit.empty(
-                len(self.zero_past), first, first + tuning.trial // 3, 1, tuning
-            )
+        is_adaptive = self.half_life is None and n > self.stream_start + cells.FEWEST_ROWS
+        if is_adaptive and SHORT not in fits and n > max(self.rest, tuning.first_try):
+            fits[SHORT] = Fit.empty(len(self.zero_past), n - 1, n + tuning.trial // 3, 1, tuning)
+            status["level_root"] = math.sqrt(tuning.level_rate)
         room = len(self.state.recent) - 3  # one step may add two rows that were held back
         for name, fit in list(fits.items()):
             if fit.due <= n or n - fit.seen >= room:
                 self._catch_up(name, fit)
-            if fit.due <= n and (role := self._judge(name)):
+            if fit.due <= n and (role := name if fit is long else self._judge(name)):
                 self.refit(role)
-        leader = LONG if self.weight(LONG) > 0.5 else max(fits, key=self.weight)
-        status["noise"] = fits[leader].noise or long.noise
-        if self.half_life is None and n - self.stream_start >= tuning.least_half_life:
+        leader = fits[max(fits, key=self.weight)] if len(fits) > 1 else long
+        # The leader's noise judges the candidates, unless a change has left it far above another's.
+        others = [100 * fit.noise for fit in fits.values() if fit.noise]
+        status["noise"] = min([leader.noise or long.noise, *others])
+        if is_adaptive:
             alarm["threshold"] = tuning.alarm * max(7.0, math.log(n)) + self.false_alarms
         if n > 32 * len(self.state.recent) < 32 * _MOST_RECENT:  # fewer pauses on a long stream
             recent, notes = np.tile(self.state.recent, (2, 1)), np.tile(self.state.notes, 2)
@@ -249,13 +250,9 @@ class LinearModel:
         self.false_alarms = 0 if has_won else min(self.false_alarms + 1, 4)
         if has_won:
             self.fits[SHORT], status["level_root"] = self.fits[FRESH], 0.03
-            for values in (
-                self.state.coefs,
-                status["intercepts"],
-                status["weights"],
-                status["prior"],
-            ):
-                values[rows.SHORT] = values[rows.FRESH]
+            for name in ("intercepts", "weights", "prior"):
+                status[name][rows.SHORT] = status[name][rows.FRESH]
+            self.state.coefs[rows.SHORT] = self.state.coefs[rows.FRESH]
         self._drop(FRESH)
         return SHORT if has_won else None
 
@@ -268,7 +265,7 @@ class LinearModel:
     def _prior_odds(self, name: str) -> Array:
         state, m = self.state, len(self.zero_past)
         # A working set was chosen from all the features, so each of its own keeps their odds.
-        odds = np.full(m, m / max(len(state.screen.places), 1))
+        (odds := np.empty(m)).fill(m / max(len(state.screen.places), 1))
         if name != LONG:
             known = self.fits[LONG].chain.inclusion
             odds[: len(known)] *= 1 + known * (self.tuning.hint * m / (1 + known.sum()))
@@ -303,19 +300,19 @@ class LinearModel:
         )  # fmt: skip
         if name != LONG:  # a new candidate has no weight but what is dealt out anew
             status["prior"][places] = tuning.short_prior
-        fit.due = fit.seen + self._wait(name, fit, chain.doubt * sparse, sparse + sum(others))
-        if name == LONG and (
-            is_final or fit.seen > (1 + tuning.review_growth) * self.surveyed + 16
-        ):
+        fit.due = fit.seen + self._wait(name, fit, sparse, sparse + sum(others))
+        is_due = fit.seen > (1 + tuning.review_growth) * self.surveyed + 16
+        if name == LONG and (is_final or is_due):
             self._survey(odds)
 
-    def _wait(self, name: str, fit: Fit, doubt: float, weight: float) -> int:
-        """The rows until a memory's next refit."""
+    def _wait(self, name: str, fit: Fit, sparse: float, weight: float) -> int:
+        """The rows until a memory's next refit, given its posterior mean's weight and its own."""
         tuning, age = self.tuning, fit.seen - fit.start
-        is_batch = self.stream_start == math.inf
-        growth = tuning.batch_growth if is_batch else tuning.growth / (1 + tuning.hurry * doubt)
-        if name != LONG and weight < tuning.awake * (1 if name == SHORT else 0.1):
-            wait = max(3.0, growth * tuning.sleep * age)
+        growth = tuning.growth / (1 + tuning.hurry * fit.chain.doubt * (0.5 + sparse))
+        if self.stream_start == math.inf:
+            wait = tuning.slow_growth * age
+        elif name != LONG and weight < tuning.awake * (1 if name == SHORT else 0.1):
+            wait = max(3.0, tuning.slow_growth * age)
         else:
             wait = growth * min(age, 8 * self._half_life(name))
         if name == LONG and self.state.screen.sums.size:  # so that outsiders do not wait long

@@ -339,6 +339,7 @@ def learn(state: RowState, row: Any, y: float, weight: float, record: Array) -> 
             _keep(state, other, is_explained or not is_own, standard / record[quantiles.FACTOR])
             if not is_own:
                 other.weight, status.surprised, status.pause = 0.0, status.n_rows, 0
+                state.alarm[0].has_rung = False
         if is_replaced:
             set_scaled(state.held[slot], 1.0, x)
             state.held_notes[slot] = note

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sparsestream.core.arrays import Array, Indices, Rows, leaves
-from sparsestream.core.kernel import kernel
-from sparsestream.core.operators import clip, dot
+from sparsestream.core.inputs import LARGEST_VALUE
+from sparsestream.core.kernel import kernel, vectorised
+from sparsestream.core.operators import clip
 from sparsestream.core.steps import row_of
 from sparsestream.learners.default import cells, screen
 from sparsestream.learners.default.correction import LAGS, LARGEST_TERM, TRACKED
@@ -86,6 +87,15 @@ class Rule(NamedTuple):
             X = np.ascontiguousarray(X[:, : len(self.screen.places)])
         return self._apply(X)[0]
 
+    def predict_usual(self, X: Array) -> Array | None:
+        """`predict` in one pass over unchecked rows, or None unless all cells are within reach."""
+        if X.shape[1:] != self.coef.shape or self.screen.sums.size:
+            return None
+        origin, low, high, _ = self.cells
+        size = np.minimum(self.reach * (high - low), LARGEST_VALUE - np.abs(origin))
+        forecasts = np.empty(len(X))
+        return forecasts if _apply_usual(self, X, size, forecasts) else None
+
     def explain(self, X: Rows) -> Explanation:
         """Of the one row in X."""
         forecasts, centred = self._apply(X)
@@ -96,19 +106,37 @@ class Rule(NamedTuple):
         return Explanation(self.base, self.by_feature(parts), self.corrections, clipping)
 
     def _apply(self, X: Rows) -> tuple[Array, Array]:
-        forecasts, scratch = np.empty(X.shape[0]), np.empty((2, len(self.coef)))
+        forecasts, scratch = np.empty(X.shape[0]), np.zeros((3, len(self.coef)))
         _apply(self, X, scratch, forecasts)
         return forecasts, scratch[1]
 
 
+@vectorised
+def _value(rule: Rule, x: Array, origin: Array, size: Array) -> tuple[float, bool]:
+    """The forecast, and whether every cell is within ``size`` of the origin."""
+    value, unusual, coef = 0.0, 0.0, rule.coef
+    for j in range(x.size):
+        moved = x[j] - origin[j]
+        value += moved * coef[j]
+        unusual += 0.0 if abs(moved) <= size[j] else 1.0
+    for a in range(rule.tracked.size):
+        moved, bound = x[rule.tracked[a]] - origin[rule.tracked[a]], rule.bounds[a]
+        value += rule.tracked_coef[a] * (clip(moved, -bound, bound) - moved)
+    return max(value + (rule.base + rule.corrections), rule.floor), unusual == 0.0
+
+
 @kernel
 def _apply(rule: Rule, X: Any, scratch: Array, out: Array) -> None:
-    centred, level = scratch[1], rule.base + rule.corrections
     for i in range(out.size):
         x = screen.gather(rule.screen, row_of(X, i), scratch[0])
-        cells.centre(rule.cells, x, rule.last, rule.reach, centred)
-        value = level + dot(centred, rule.coef)
-        for a in range(rule.tracked.size):
-            moved, bound = centred[rule.tracked[a]], rule.bounds[a]
-            value += rule.tracked_coef[a] * (clip(moved, -bound, bound) - moved)
-        out[i] = max(value, rule.floor)
+        cells.centre(rule.cells, x, rule.last, rule.reach, scratch[1])
+        out[i] = _value(rule, scratch[1], scratch[2], scratch[2])[0]
+
+
+@kernel
+def _apply_usual(rule: Rule, X: Array, size: Array, out: Array) -> bool:
+    for i in range(out.size):
+        out[i], is_usual = _value(rule, X[i], rule.cells.origin, size)
+        if not is_usual:
+            return False
+    return True

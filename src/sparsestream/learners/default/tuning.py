@@ -17,9 +17,9 @@ class Tuning:
     matters: float = 0.05  # in noise variances; a missing cell that adds less is not worth naming
 
     # When memories are refitted.
-    growth: float = 0.06  # of the rows, between refits; staleness costs half that in excess loss
-    hurry: float = 3.0  # a support in doubt changes quickly, so it is refitted that much more often
-    batch_growth: float = 0.25  # refits in a batch fit only weigh penalties and candidates
+    growth: float = 0.13  # of the rows, between refits, if the support is sure: then little moves
+    hurry: float = 5.0  # a support in doubt changes quickly, so it is refitted that much more often
+    slow_growth: float = 0.25  # in a batch fit, or without weight, a refit only has to be judged
     review_growth: float = 0.15  # the leading features and the working set change more slowly
     awake: float = 0.03  # a candidate with less weight hardly moves the forecast, so it sleeps
     sleep: int = 5  # through all but one of so many refits, which is enough to come back
@@ -28,7 +28,7 @@ class Tuning:
     size_prior: float = 0.75  # a larger support has this much less prior mass for each feature
     slab: float = 0.05  # the prior guess at a squared coefficient, worth one feature
     largest_penalty: float = 0.07  # a narrower slab would hide a strong support from the chain
-    moves: int = 800  # at most, in a refit; twice as many gain 1% on sparse streams
+    moves: int = 1200  # at most, in a refit; twice as many gain 1% on sparse streams
     primed_need: float = 0.25  # primes need fewer moves than the posterior mean does
     fresh_need: float = 0.3  # a fresh memory gets moves as if it had this weight, to earn it
     carried: float = 0.7  # the share of the last refit's estimates kept, to even out the sampling
@@ -38,16 +38,17 @@ class Tuning:
     # Ridge.
     prime_floor: float = 1.2  # of the mean prime, added to each: many weak features act together
     ladder_heat: float = 0.7  # a broad mean of penalties beats the best one so far
-    ladder_fade: float = 1.5  # of their losses, for each memoryful of rows: the best penalty moves
+    ladder_fade: float = 0.8  # of their losses, for each memoryful of rows: the best penalty moves
     ladder_prior: float = 0.5  # the loss, for each rung, of being far from equal signal and noise
     tolerance: float = 0.3  # in noise variances; a Lanczos step that gains less is not taken
 
     # The mix.
-    lean: float = 0.45  # a candidate is judged by a step this far towards it, as errors may cancel
+    lean: float = 0.5  # a candidate is judged by a step this far towards it, as errors may cancel
     share: float = 0.6  # over the rows; dealt out anew at each row, so that no candidate dies
-    sparse_prior: float = 0.75  # against each ridge; few rows of real data favour ridge
+    sparse_prior: float = 2.0  # against each ridge; it helps sparse streams and costs others little
     short_prior: float = 0.05  # of a short memory's candidate, which seldom wins
     overlap: float = 1.0  # late labels with errors of one sign repeat their evidence
+    first_try: int = 8  # rows; a short memory that starts sooner would keep a bad start for long
     short_span: float = 0.125  # of the stream; the short memory's half-life, within the next two
     least_half_life: float = 40.0  # fewer rows cannot carry a regression
     most_half_life: float = 1000.0  # more would not follow drift
