@@ -38,15 +38,15 @@ def oracle(X, y, supports, noise):
 @pytest.mark.parametrize(
     ("recipe", "limit"),
     [
-        pytest.param((300, 200, 5, 0.0, 0.5, 1), 0, id="sparse"),
-        pytest.param((300, 200, 6, 0.9, 0.5, 1), 0, id="correlated"),
-        pytest.param((800, 100, 6, 0.3, 2.0, 1), 0, id="weak"),
-        pytest.param((400, 100, 100, 0.3, 0.5, 1), 0, id="dense"),
-        pytest.param((1200, 60, 4, 0.3, 0.5, 3), 0, id="switching"),
+        pytest.param((300, 200, 5, 0.0, 0.5, 1), 5.7, id="sparse"),
+        pytest.param((300, 200, 6, 0.9, 0.5, 1), 4.0, id="correlated"),
+        pytest.param((800, 100, 6, 0.3, 2.0, 1), 4.65, id="weak"),
+        pytest.param((400, 100, 100, 0.3, 0.5, 1), 1.3, id="dense"),
+        pytest.param((1200, 60, 4, 0.3, 0.5, 3), 5.5, id="switching"),
     ],
 )
 def test_the_excess_loss_stays_near_an_oracles(recipe, limit):
-    """Each limit is a tenth above the measured ratio, which other random states move by 3%."""
+    """Each limit is a tenth above the measured ratio."""
     ours = theirs = 0.0
     for seed in SEEDS:
         X, y, signal, supports = stream(seed, *recipe)

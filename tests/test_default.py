@@ -258,3 +258,18 @@ def test_a_code_for_missing_stays_missing_and_a_value_that_matters_is_learnt():
     X[is_odd, 5], y = 5000, y + 2 * is_odd
     errors = ss.SparseRegressor().predict_then_learn(X, y) - y
     assert abs(errors[later & is_odd].mean()) < 0.3
+
+
+def test_many_plain_rows_are_checked_and_forecast_as_single_ones_are():
+    X, y = sparse_stream(600, 6)
+    model = ss.SparseRegressor().partial_fit(X, y + np.linspace(0, 3, 600) * X[:, 5])
+    assert_allclose(model.predict(5 * X), [model.predict_one(x) for x in 5 * X], atol=1e-9)
+    X[99, 4] = np.inf
+    with pytest.raises(ss.InputError, match="Row 99, column 4: the value is infinite"):
+        model.predict(X)
+
+
+def test_a_stream_without_drift_is_left_with_one_gram_matrix(tmp_path):
+    model = ss.SparseRegressor(terms=None).partial_fit(*sparse_stream(500, 308))
+    ss.save(model, tmp_path / "state")
+    assert (tmp_path / "state").stat().st_size < 0.75e6

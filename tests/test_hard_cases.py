@@ -28,8 +28,9 @@ def ratio(error, noise, start):
 
 
 @pytest.mark.parametrize("level", [0.0, 7.0])
-def test_real_rows_after_thousands_of_constant_ones(level):
-    X, noise = draw(3600)
+@pytest.mark.parametrize("seed", [0, 1, 101])
+def test_real_rows_after_thousands_of_constant_ones(level, seed):
+    X, noise = draw(3600, seed=seed)
     X[:3000], noise[:3000] = level, 0.0
     y = signal(X) + noise
     error = errors(X, y)

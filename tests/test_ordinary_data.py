@@ -112,6 +112,14 @@ def test_a_lasting_jump_is_absorbed_within_a_hundred_rows(jump, terms, row):
     assert loss(made, y, slice(row + 100, None)) < 2
 
 
+@pytest.mark.parametrize("factor", [100, 0.01])
+def test_a_lasting_change_in_the_noise_upsets_nothing(factor):
+    rng = np.random.default_rng(0)
+    X, size = rng.standard_normal((3000, 20)), np.where(np.arange(3000) < 2000, 1, factor)
+    y = 2 * X[:, 0] + size * rng.standard_normal(3000)
+    assert loss(forecasts(X, y), y, slice(2100, None)) < 1.15 * factor**2 + 0.005
+
+
 @pytest.mark.parametrize(("seed", "delay"), [(0, 39), (3, 39), (6, 39), (1, 11), (2, 71)])
 def test_late_labels_in_a_heat_wave(seed, delay):
     rng, day = np.random.default_rng(seed), np.sin(np.pi * np.arange(12_000) / 12)

@@ -1,8 +1,8 @@
 """What each mechanism of the default learner is worth, on streams that it was not tuned on.
 
-Each figure is the loss without the mechanism over the loss with it, as a geometric mean over a group
-of streams. The synthetic ones have new seeds. Real ones have new targets (a column's next value) or
-their own targets in new orders. Terms are not grown.
+Each figure is the loss without the mechanism over the loss with it, as a geometric mean over a
+group of streams. The synthetic ones have new seeds. Real ones have new targets (a column's next
+value), or their own targets from a new first row. Terms are not grown.
 """
 
 from dataclasses import replace
@@ -62,7 +62,9 @@ def real_streams():
     for name in streams.names():
         if name not in streams.SYNTHETIC:
             (X, y, _), rng = streams.load(name), np.random.default_rng(SEEDS[0])
-            yield Stream(X[:-1].copy(), X[1:, rng.integers(X.shape[1])].copy())
+            target = X[1:, rng.integers(X.shape[1])].copy()
+            if (X[:-1] == target[:, None]).mean(axis=0).max() < 0.5:  # a lag may be a copy
+                yield Stream(X[:-1].copy(), target)
             order = np.roll(np.arange(len(y)), len(y) // 3)
             yield Stream(X[order], y[order])
 

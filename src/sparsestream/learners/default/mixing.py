@@ -12,6 +12,7 @@ from sparsestream.core.kernel import inlined, vectorised
 from sparsestream.core.operators import dot, set_scaled, total
 
 FREEDOM = 7  # errors are taken to be Student-t, so that no single label decides
+_LARGEST_SURPRISE = 16.0  # in variances; a larger error of the mix sets the scale for its row
 _LARGEST_EVIDENCE = 12.0  # in variances, so that one large error does not ring the alarm
 
 
@@ -22,6 +23,8 @@ def reweigh(
 ) -> None:  # fmt: skip
     """Deal out a ``share`` of the weight anew, and apply Bayes's rule to the power ``pace``."""
     mixed = dot(weights, forecasts)
+    if (y - mixed) ** 2 * precision > _LARGEST_SURPRISE:  # or a wild candidate could win by luck
+        precision = _LARGEST_SURPRISE / (y - mixed) ** 2
     for c in range(weights.size):
         error = y - mixed - lean * (forecasts[c] - mixed)
         fit = 1.0 / min(1.0 + error * error * precision * (1.0 / FREEDOM), 1e30)

@@ -190,8 +190,8 @@ class LinearModel:
             if fit.due <= n and (role := name if fit is long else self._judge(name)):
                 self.refit(role)
         leader = fits[max(fits, key=self.weight)] if len(fits) > 1 else long
-        # The leader's noise judges the candidates, unless a change has left it far above another's.
-        others = [100 * fit.noise for fit in fits.values() if fit.noise]
+        # The leader's noise judges the candidates, unless a change left it far above a later one's.
+        others = [100 * f.noise for f in fits.values() if f.noise and f.start > leader.start]
         status["noise"] = min([leader.noise or long.noise, *others])
         if is_adaptive:
             alarm["threshold"] = tuning.alarm * max(7.0, math.log(n)) + self.false_alarms
@@ -315,6 +315,8 @@ class LinearModel:
             wait = max(3.0, tuning.slow_growth * age)
         else:
             wait = growth * min(age, 8 * self._half_life(name))
+        if (surprised := int(self.state.status[0]["surprised"])) > fit.start:
+            wait = min(wait, 2 * (fit.seen - surprised) + 2)  # the rows after it may tell the most
         if name == LONG and self.state.screen.sums.size:  # so that outsiders do not wait long
             wait = min(wait, max(256, len(self.state.screen.places) / 100))
         return max(1, round(wait), fit.width // 4096)  # one row tells little of so many features

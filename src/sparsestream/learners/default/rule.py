@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from sparsestream.core.arrays import Array, Indices, Rows, leaves
 from sparsestream.core.inputs import LARGEST_VALUE
 from sparsestream.core.kernel import kernel, vectorised
-from sparsestream.core.operators import clip
+from sparsestream.core.operators import dot
 from sparsestream.core.steps import row_of
 from sparsestream.learners.default import cells, screen
 from sparsestream.learners.default.correction import LAGS, LARGEST_TERM, TRACKED
@@ -85,58 +86,61 @@ class Rule(NamedTuple):
         """Dense rows may be wider than the rows learnt."""
         if isinstance(X, np.ndarray):
             X = np.ascontiguousarray(X[:, : len(self.screen.places)])
-        return self._apply(X)[0]
+        forecasts = np.empty(X.shape[0])
+        _apply(self, X, self._usual_size(), True, np.empty((2, len(self.coef))), forecasts)
+        return forecasts
 
     def predict_usual(self, X: Array) -> Array | None:
-        """`predict` in one pass over unchecked rows, or None unless all cells are within reach."""
-        if X.shape[1:] != self.coef.shape or self.screen.sums.size:
-            return None
-        origin, low, high, _ = self.cells
-        size = np.minimum(self.reach * (high - low), LARGEST_VALUE - np.abs(origin))
-        forecasts = np.empty(len(X))
-        return forecasts if _apply_usual(self, X, size, forecasts) else None
+        """`predict` for unchecked rows, or None unless all their cells are within reach."""
+        forecasts, scratch = np.empty(len(X)), np.empty((2, len(self.coef)))
+        fits = X.shape[1:] == self.coef.shape and not self.screen.sums.size
+        is_done = fits and _apply(self, X, self._usual_size(), False, scratch, forecasts)
+        return forecasts if is_done else None
 
     def explain(self, X: Rows) -> Explanation:
         """Of the one row in X."""
-        forecasts, centred = self._apply(X)
-        parts, moved = self.coef * centred, centred[self.tracked]
+        forecasts, scratch = np.empty(1), np.empty((2, len(self.coef)))
+        _apply(self, X, np.full(len(self.coef), -1.0), True, scratch, forecasts)
+        parts, moved = self.coef * scratch[1], scratch[1, self.tracked]
         parts[self.tracked] += self.tracked_coef * (moved.clip(-self.bounds, self.bounds) - moved)
         unclipped = self.base + self.corrections + parts.sum()
         clipping = float(forecasts[0] - unclipped) if forecasts[0] == self.floor else 0.0
         return Explanation(self.base, self.by_feature(parts), self.corrections, clipping)
 
-    def _apply(self, X: Rows) -> tuple[Array, Array]:
-        forecasts, scratch = np.empty(X.shape[0]), np.zeros((3, len(self.coef)))
-        _apply(self, X, scratch, forecasts)
-        return forecasts, scratch[1]
+    def _usual_size(self) -> Array:
+        """A cell this near the origin is surely valid and usable."""
+        origin, low, high, _ = self.cells
+        size: Array = np.minimum(self.reach * (high - low), LARGEST_VALUE - np.abs(origin))
+        return size
 
 
 @vectorised
-def _value(rule: Rule, x: Array, origin: Array, size: Array) -> tuple[float, bool]:
-    """The forecast, and whether every cell is within ``size`` of the origin."""
-    value, unusual, coef = 0.0, 0.0, rule.coef
+def _product(x: Array, origin: Array, coef: Array, size: Array) -> float:
+    """``coef . (x - origin)``, or NaN unless every cell is within ``size`` of the origin."""
+    product = unusual = 0.0
     for j in range(x.size):
-        moved = x[j] - origin[j]
-        value += moved * coef[j]
-        unusual += 0.0 if abs(moved) <= size[j] else 1.0
-    for a in range(rule.tracked.size):
-        moved, bound = x[rule.tracked[a]] - origin[rule.tracked[a]], rule.bounds[a]
-        value += rule.tracked_coef[a] * (clip(moved, -bound, bound) - moved)
-    return max(value + (rule.base + rule.corrections), rule.floor), unusual == 0.0
+        product += (x[j] - origin[j]) * coef[j]
+        unusual += 0.0 if abs(x[j] - origin[j]) <= size[j] else 1.0
+    return math.nan if unusual else product
 
 
 @kernel
-def _apply(rule: Rule, X: Any, scratch: Array, out: Array) -> None:
+def _apply(rule: Rule, X: Any, size: Array, is_checked: bool, scratch: Array, out: Array) -> bool:
+    """Return False at the first unusual cell, if the cells have not been checked."""
+    origin, centred, level = rule.cells.origin, scratch[1], rule.base + rule.corrections
     for i in range(out.size):
         x = screen.gather(rule.screen, row_of(X, i), scratch[0])
-        cells.centre(rule.cells, x, rule.last, rule.reach, scratch[1])
-        out[i] = _value(rule, scratch[1], scratch[2], scratch[2])[0]
-
-
-@kernel
-def _apply_usual(rule: Rule, X: Array, size: Array, out: Array) -> bool:
-    for i in range(out.size):
-        out[i], is_usual = _value(rule, X[i], rule.cells.origin, size)
-        if not is_usual:
+        value = _product(x, origin, rule.coef, size)
+        is_unusual = math.isnan(value)
+        if is_unusual and not is_checked:
             return False
+        if is_unusual:
+            cells.centre(rule.cells, x, rule.last, rule.reach, centred)
+            value = dot(centred, rule.coef)
+        for a in range(rule.tracked.size):
+            j, bound = rule.tracked[a], rule.bounds[a]
+            moved = centred[j] if is_unusual else x[j] - origin[j]
+            if abs(moved) > bound:
+                value += rule.tracked_coef[a] * (math.copysign(bound, moved) - moved)
+        out[i] = max(level + value, rule.floor)
     return True
