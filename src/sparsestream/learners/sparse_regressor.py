@@ -205,7 +205,8 @@ class SparseRegressor(OnlineRegressor[GrownModel]):
         ``"(base)"`` is the forecast for mean values. Each term, and each feature with an effect,
         follows by name or column number and the largest first: its weight times its departure from
         its mean. ``"(corrections)"`` is what recent errors add, and ``"(clipping)"`` what it takes
-        to keep the forecast from being negative while no label has been.
+        to keep the forecast from being negative while no label has been, and the terms near the
+        labels' range.
         """
         model, row = self._fitted_state, self._known_part(self._read_one(x))
         (base, parts, corrections, clipping), term_parts = reading.explain(model, row)
