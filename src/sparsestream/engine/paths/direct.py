@@ -37,6 +37,7 @@ DENSE_SCALINGS = (
     Scaling(window=14, steadiness=0.5, known_window=0.33, knee=0.7, half_life=1000),
     Scaling(window=7, steadiness=0.7, known_window=4, knee=1.5, half_life=300),
     Scaling(window=28, steadiness=0.9, known_window=2, knee=0.4, half_life=600),
+    Scaling(window=4, steadiness=0.6, known_window=1, knee=0.7, half_life=150),
 )
 OTHER_SCALINGS = (
     Scaling(window=2, steadiness=0.5, known_window=0.33, knee=0.7, half_life=1000),

@@ -56,8 +56,10 @@ def mix_bands(
     history: History, cases: Cases, bands: list[Band], smoothed: Smoothed
 ) -> Iterator[Mix]:
     pool, span = history.pool, max(history.pool.span, cases.stride)
-    curves = fit_curves(history, cases) + grown_curves(history, cases)
-    direct = direct_forecasts(history, cases, smoothed.paths, curves)
+    fixed, grown = fit_curves(history, cases), grown_curves(history, cases)
+    # A dense series has so many lags that curves with long memories add only noise to them.
+    curves, read = fixed + grown, (fixed[:1] if pool.is_dense else fixed) + grown
+    direct = direct_forecasts(history, cases, smoothed.paths, read)
     dates = date_effects(history, int(cases.steps[-1]))
     aligned = Aligned(history, cases, curves, dates)
     feasts = zero_filled(cases.ahead(dates.sure) * cases.now(dates.unit))
