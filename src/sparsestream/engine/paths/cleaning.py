@@ -46,7 +46,7 @@ def _is_code(value: float) -> bool:
     return 1e3 <= size <= 1e10 and size == 10.0 ** np.rint(math.log10(size))
 
 
-def carried_forward(values: Array, starts: Indices, period: int) -> Array:
+def filled_by_phase(values: Array, starts: Indices, period: int) -> Array:
     """Missing cells take the recent mean of their phase, or failing that of their series."""
     for cycle in (period, 1):
         if np.isnan(values).any():

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsestream.core.arrays import Array
 from sparsestream.engine.paths.cases import Pool
-from sparsestream.engine.paths.cleaning import carried_forward, without_outliers
+from sparsestream.engine.paths.cleaning import filled_by_phase, without_outliers
 from sparsestream.engine.paths.panel import Panel, Request
 from sparsestream.engine.paths.planning import plan
 from sparsestream.engine.paths.replay import Replayed, replay
@@ -41,7 +41,7 @@ def explain_path(panel: Panel, request: Request, origin: int, target: int) -> Pa
     for column in pool.known.T:
         cleaned = without_outliers(column, pool.starts)
         cleaned[coming] = np.nan
-        column[coming] = carried_forward(cleaned, pool.starts, pool.season)[coming]
+        column[coming] = filled_by_phase(cleaned, pool.starts, pool.season)[coming]
     if real.holidays is not None:
         ordinary = real.holidays.copy()
         ordinary[coming] = False

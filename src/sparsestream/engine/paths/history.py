@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsestream.core.arrays import Array
 from sparsestream.engine.paths.cases import Pool
-from sparsestream.engine.paths.cleaning import carried_forward, count_so_far, without_outliers
+from sparsestream.engine.paths.cleaning import count_so_far, filled_by_phase, without_outliers
 from sparsestream.engine.paths.running import faded_mean
 
 EVENT_NOISE = 0.3  # the unit of errors in chances
@@ -46,7 +46,7 @@ def make_history(pool: Pool, expected: Array, events: bool) -> History:
         return [without_outliers(column, pool.starts) for column in table.T]
 
     def filled(columns: list[Array]) -> list[Array]:
-        return [carried_forward(column, pool.starts, pool.season) for column in columns]
+        return [filled_by_phase(column, pool.starts, pool.season) for column in columns]
 
     surprises, span = pool.labels - expected, max(pool.season, 6)
     size = faded_mean(np.abs(pool.labels), pool.starts, 24)

@@ -27,10 +27,10 @@ from sparsestream.engine.paths.panel import Panel, Request
 POOL_ROWS = 200_000  # a panel with more is dealt into 2, 4, 8 or more pools
 SERIES_ROWS = 16  # what a series counts for in a pool, beside its labels and its steps
 KEPT_ROWS = 65_536  # a forecast reads at least so many rows of a series, and under twice as many
-CELLS_A_ROW = 32  # at most; with more steps than this, cases are further apart
 MOST_KNOWN = 32  # columns; of more, those that move most with the target are read
 MOST_PAST = 24
-POOL_CELLS = 1_000_000  # likewise
+CELLS_A_ROW = 32  # at most; with more steps than this, cases are further apart
+POOL_CELLS = 1_000_000  # at most, likewise
 CASE_CELLS = 72  # what the windows of a long season cost each case, in cells
 ENOUGH_CASES = 300
 REVIEW_GROWTH = 1.25  # seasons and columns are chosen anew when the labels have grown so much

@@ -11,7 +11,8 @@ from sparsestream.core.arrays import Array, Indices
 from sparsestream.engine.paths.cases import Band
 
 GRID = np.linspace(-4, 4, 161)  # shapes are kept at the levels that have these normal scores
-PRIOR_SHAPE = stdtrit(4, ndtr(GRID))  # Student's t with 4 degrees has a mean size of 1
+DOUBT = 1.2  # while errors are few, their scale is in doubt too
+PRIOR_SHAPE = DOUBT * stdtrit(4, ndtr(GRID))  # Student's t with 4 degrees has a mean size of 1
 PRIOR_ERRORS = 10  # what the prior shape is worth, in independent errors
 KEPT_SHARE = 0.25  # the latest errors make the shape: the early ones had worse scales
 FEWEST_ERRORS = 20
@@ -59,7 +60,7 @@ def error_shapes(errors: Array, band: Band, wanted: Indices) -> Shapes:
             places = ndtr(GRID) * (len(sample) + 1) - 1
             found = np.interp(places, np.arange(len(sample)), sample)
             # Beyond the errors seen, the tails go on as the prior's do.
-            edge = stdtrit(4, 1 - 1 / (len(sample) + 1))
+            edge = DOUBT * stdtrit(4, 1 - 1 / (len(sample) + 1))
             found += PRIOR_SHAPE - np.clip(PRIOR_SHAPE, -edge, edge)
             middle = found[len(GRID) // 2]
             # The median moves only as far as skew explains: other biases seldom last.

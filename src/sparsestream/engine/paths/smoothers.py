@@ -47,6 +47,12 @@ class _Settings(NamedTuple):
     dampings: Array  # (TRENDS,)
 
 
+class _Origin(NamedTuple):
+    first: int  # the first row of its series
+    row: int
+    idle: int  # the rows since the last label
+
+
 class _State(NamedTuple):
     """A lane is a view with a half-life. Smoothers are laid out trend by trend."""
 
@@ -145,15 +151,16 @@ def _run(
             case += asked
             if not count:
                 continue
+            origin = _Origin(first, row, row - latest)
             for long in range(1 + (far > 1)):
                 slot, step = (age % far, far) if long else (far, 1)
-                _look_ahead(views, settings, state, first, row, row - latest, step, slot)
+                _look_ahead(views, settings, state, origin, step, slot)
             if asked:
                 heat = min(settings.heat * scored, MOST_HEAT)
                 _weigh(views, state, latest - first, low > 0.0, state.losses[leader], heat)
                 bounds = 3.0 * low - 2.0 * high, 3.0 * high - 2.0 * low
                 path, trend = smoothed.paths[case - 1], smoothed.trends[case - 1]
-                _draw(views, settings, state, first, row, row - latest, steps, bounds, path, trend)
+                _draw(views, settings, state, origin, steps, bounds, path, trend)
 
 
 @inlined
@@ -242,20 +249,18 @@ def _look_ahead(
     views: Views,
     settings: _Settings,
     state: _State,
-    first: int,
-    row: int,
-    idle: int,
+    origin: _Origin,
     step: int,
     slot: int,
 ) -> None:
     lanes, seasonal = state.means.size, state.weights  # the weights are made afresh when needed
     for view in range(len(views.periods)):
-        part = seasonal_part(views, view, first, row, step)
+        part = seasonal_part(views, view, origin.first, origin.row, step)
         fill(seasonal[view * WIDTH : (view + 1) * WIDTH], part)
     for trend in range(TRENDS):
         level, slope = state.levels[trend], state.slopes[trend]
         forecasts = state.waiting[slot, trend * lanes :]
-        reach = _reach(settings.dampings[trend], idle + step)
+        reach = _reach(settings.dampings[trend], origin.idle + step)
         for k in range(lanes):
             forecasts[k] = level[k] + reach * slope[k] + seasonal[k]
 
@@ -288,9 +293,7 @@ def _draw(
     views: Views,
     settings: _Settings,
     state: _State,
-    first: int,
-    row: int,
-    idle: int,
+    origin: _Origin,
     steps: Indices,
     bounds: tuple[float, float],
     path: Array,
@@ -304,9 +307,11 @@ def _draw(
             flat, rise, step = mixed[FLAT], 0.0, steps[column]
             for view in range(logged * half, (logged + 1) * half):
                 if state.shares[view] > 0.0:
-                    flat += state.shares[view] * seasonal_part(views, view, first, row, step)
+                    flat += state.shares[view] * seasonal_part(
+                        views, view, origin.first, origin.row, step
+                    )
             for trend in range(DRIFT, TRENDS):
-                rise += mixed[trend] * _reach(settings.dampings[trend], idle + step)
+                rise += mixed[trend] * _reach(settings.dampings[trend], origin.idle + step)
             value, flat = (flat + rise) / weight, flat / weight
             value, flat = (exp(value), exp(flat)) if logged else (value, flat)
             value, flat = clip(value, *bounds), clip(flat, *bounds)
