@@ -44,7 +44,7 @@ def monthly_panel(count):
 
     def job(rows):
         options = {"time": "ds", "group": "unique_id", "quantiles": [0.1, 0.5, 0.9]}
-        ss.forecast(rows, "y", steps=12, workers=1, **options)
+        ss.forecast(rows, "y", steps=12, **options)
 
     return timed(job, table(5), table(int(count)))
 
