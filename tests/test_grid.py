@@ -100,3 +100,26 @@ def test_a_markets_sessions_count_rows_but_one_outage_does_not():
     minutes = pd.date_range("2024-01-01", periods=20_000, freq="min")
     assert str(read(minutes[(minutes.hour >= 9) & (minutes.hour < 16)])[1]) == "1 row"
     assert str(read(minutes.delete(range(100, 11_000)))[1]) == "1 minute"
+
+
+@pytest.mark.parametrize(
+    ("times", "options"),
+    [
+        (pd.date_range("2020-01-01", periods=66, freq="SMS"), {}),
+        (pd.date_range("2020-01-01", periods=66, freq="SME"), {}),
+        (pd.date_range("2020-01-01", periods=9, freq="SMS-16"), {"frequency": "half-month"}),
+        (pd.date_range("2020-01-01", periods=66, freq="15D"), {}),
+        ([pd.Timestamp(2020, 1, 30) + pd.DateOffset(months=k) for k in range(44)], {}),
+        (pd.date_range(end="2024-10-28", periods=66, freq="6h", tz="UTC"), {"timezone": "CET"}),
+        (
+            pd.date_range(end="2024-10-28", periods=66, tz="CET").tz_convert("UTC"),
+            {"timezone": "CET"},
+        ),
+        (pd.date_range("2024-03-30", "2024-10-27 06:00", freq="2h", tz="Europe/Paris"), {}),
+    ],
+)
+def test_a_path_has_the_times_that_then_come(times, options):
+    table = pd.DataFrame({"t": times, "y": 1.0})
+    made = ss.forecast(table[:-6], "y", time="t", steps=6, **options)
+    assert made.forecasts["t"].to_list() == table["t"][-6:].to_list()
+    assert not [note for note in made.notes if "Absent" in note or "off the grid" in note]

@@ -13,6 +13,7 @@ from tables_for_jobs import FORECAST, with_cell, without_labels
 
 import sparsestream as ss
 from sparsestream.cli import main
+from sparsestream.engine import widening
 
 OPTIONS = {"time": "date", "lags": "1-2", "known": "temp"}
 
@@ -367,3 +368,10 @@ def test_times_off_any_grid_are_events():
     result = ss.backtest(table.with_columns(t=pl.Series(times)), "y", time="t", lags=1)
     assert any("events. Steps count rows" in note for note in result.notes)
     assert result.rmse == ss.backtest(table, "y", lags=1).rmse
+
+
+def test_a_long_gap_costs_no_more_than_its_length(monkeypatch):
+    sizes, respond = [], widening._respond
+    monkeypatch.setattr(widening, "_respond", lambda r, *a: sizes.append(len(r)) or respond(r, *a))
+    ss.forecast(without_labels(load(500), 100), "y", time="date", lags="1-2")
+    assert 400 < sum(sizes) < 4 * 400

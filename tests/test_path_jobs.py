@@ -172,3 +172,50 @@ def test_a_path_is_explained(tmp_path):
     assert (found.previous["month"], found.previous["step"]) == (date(2020, 8, 31), 3)
     assert found.contributions["contribution"].sum() == pytest.approx(found.prediction, abs=1e-8)
     assert set(found.contributions["column"]) <= {"(base)", "sales", "promo", "footfall"}
+
+
+def test_a_label_meets_its_forecast_though_its_time_wanders(tmp_path):
+    rng, state = np.random.default_rng(0), tmp_path / "job.state"
+    times = pd.date_range("2024-01-01", periods=73, freq="h")
+    times += pd.to_timedelta(np.resize([-70, 0, 80], 73), "s")
+    table = pd.DataFrame({"t": times, "y": rng.normal(size=73)})
+    made = ss.update(table[:68], state, target="y", time="t", steps=3).forecasts["prediction"]
+    errors = [ss.update(table[row : row + 1], state).rmse for row in (68, 69, 70)]
+    assert errors[0] == pytest.approx(abs(made[0] - table["y"][68]))
+    assert_allclose(ss.history(state).filter(update=1)["actual"], table["y"][68:71])
+
+
+@pytest.mark.parametrize("otherwise", ["no", None])
+def test_empty_known_text_is_lacking_unless_it_is_usual(otherwise):
+    rng = np.random.default_rng(0)
+    on = rng.random(200) < 0.3
+    words = ["yes" if is_on else otherwise for is_on in on] + [None]
+    y = [*(50 + 30 * on + rng.normal(size=200)), None]
+    table = pl.DataFrame({"t": range(201), "y": y, "promo": words})
+    made = ss.forecast(table, "y", time="t", steps=1, known="promo")
+    mean, lower, upper = made.forecasts[FORECAST].row(0)
+    if otherwise:
+        assert "'promo' lacks 1 future value" in made.warnings[0]
+        assert upper - lower > 20
+    else:
+        assert not made.warnings
+        assert mean == pytest.approx(50, abs=2)
+
+
+@pytest.mark.parametrize("dtype", [pl.Boolean, pl.Date, pl.Int16, pl.Categorical])
+def test_groups_come_back_in_their_type(dtype):
+    groups = pl.Series(["0", "1"] if dtype == pl.Categorical else [0, 1]).cast(dtype)
+    table = pl.DataFrame({"g": groups}).join(pl.DataFrame({"t": range(9), "y": 1.0}), how="cross")
+    made = ss.forecast(table, "y", time="t", group="g", steps=1).forecasts
+    assert_frame_equal(made[["g"]], groups.to_frame("g"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"steps": 9000}, "past the year 9999"), ({"steps": 2, "frequency": "rows"}, "ignore='t'")],
+)
+def test_a_path_without_times_is_refused(options, message):
+    table = pl.DataFrame({"t": [date(2000 + k, 1, 1) for k in range(20)], "y": 1.0})
+    with pytest.raises(ss.InputError, match=message):
+        ss.forecast(table, "y", time="t", **options)
+    assert ss.forecast(table, "y", ignore="t", steps=2).forecasts["row"].to_list() == [21, 22]

@@ -210,3 +210,33 @@ def test_files_that_are_not_a_jobs_state_are_left_alone(state):
         assert state.read_bytes() == content
     with pytest.raises(ss.InputError, match="both the state and the predictions"):
         ss.update(numeric(), state, predictions=state)
+
+
+def test_a_header_may_change_its_letter_case(state):
+    table = panel().with_columns(empty=pl.lit(None, pl.Float64))
+    ss.update(table[:-3], state, target="y", time="day", group="site", **RIDGE)
+    rows = without_labels(table[-3:])
+    expected, result = (
+        ss.update(rows, state, dry_run=True),
+        ss.update(rows.rename(str.upper), state),
+    )
+    assert_frame_equal(result.forecasts, expected.forecasts)
+    assert not result.warnings
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "same", "other"), [("lags", "1-3", [3, 1, 2], "1-4"), ("steps", 3, "1-3", 4)]
+)
+def test_an_option_may_be_spelled_anew(name, first, same, other, state):
+    ss.update(numeric(30), state, target="y", time="day", **{name: first})
+    assert ss.update(numeric(31), state, **{name: same}).new == 1
+    with pytest.raises(ss.InputError, match=f"started with {name}='{first}'"):
+        ss.update(numeric(31), state, **{name: other})
+
+
+def test_a_group_that_is_spelled_anew_is_named(state):
+    table = pl.DataFrame({"t": range(8), "item": ["1.1"] * 4 + ["1.10"] * 4, "y": 1.0})
+    options = {"target": "y", "time": "t", "group": "item"}
+    ss.update(table[:4], state, **options)
+    for result in (ss.backtest(table, **options), ss.update(table[4:], state)):
+        assert any("the group '1.10' as '1.1'" in note for note in result.notes)

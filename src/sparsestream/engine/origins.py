@@ -17,10 +17,12 @@ from sparsestream.features.calendar import is_holiday
 from sparsestream.timeline.cursor import check_spacing
 from sparsestream.timeline.groups import Groups
 from sparsestream.timeline.inference import has_another_step
-from sparsestream.timeline.observations import Observations, has_a_value
+from sparsestream.timeline.observations import Observations, folded, has_a_value
 from sparsestream.timeline.schema import Schema
 
 MOST_CELLS = 400_000_000
+_OFTEN = 0.2  # of a text column's cells: if so many are empty, that is a value, such as no event
+_LAST_DAY = np.datetime64("9999-12-31", "us").astype(np.float64)
 _MOST_CATEGORIES = 64  # of one known column; later ones get no indicator
 
 
@@ -109,6 +111,8 @@ class Schedule:
         times[~present], offsets[~present] = schema.grid.after(
             times[~present], offsets[~present], (places - before)[~present], schema.clock
         )
+        if schema.clock.has_dates and times.max(initial=0) > _LAST_DAY:
+            raise InputError(f"The paths run past the year 9999. Give fewer {option('steps')}.")
         known, past, columns = _covariates(rows, schema)
 
         def spread(columns: Any) -> Array:
@@ -149,6 +153,17 @@ class Schedule:
     def series_at(self, rows: Indices) -> Indices:
         """The place in the panel of the series that has each row."""
         return np.searchsorted(self.panel.starts, rows, side="right") - 1
+
+    def labels_at(self, series: Indices, times: Array, offsets: Array, targets: Indices) -> Array:
+        """Those of the times' steps: a row need not come at just the time that was forecast."""
+        grid, starts, order = self.schema.grid, self.panel.starts, np.argsort(self.series)
+        places = order[np.searchsorted(self.series, series, sorter=order)]
+        first = starts[places]
+        rows = first + grid.steps(
+            times, offsets, grid.places(self.times[first], self.offsets[first])
+        )
+        inside = (first <= rows) & (rows < starts[places + 1])
+        return np.where(inside, self.panel.labels[rows * inside, targets], np.nan)
 
     def lines(self, paths: Paths) -> Lines:
         """In the order of origin, target and step."""
@@ -207,6 +222,13 @@ def _labelled_span(rows: Observations, steps: Indices, n_targets: int) -> tuple[
     return first, np.maximum.reduceat(np.where(labelled, steps, -1), starts)
 
 
+def _is_often_empty(cells: pl.Series, rows: Observations) -> bool:
+    """Among the cells up to the last time that has a word."""
+    empty = cells.is_null().to_numpy()
+    so_far = empty[rows.times <= rows.times[~empty].max(initial=-np.inf)]
+    return bool(so_far.sum() >= _OFTEN * len(so_far))
+
+
 def _covariates(
     rows: Observations, schema: Schema
 ) -> tuple[dict[str, Array], dict[str, Array], list[str]]:
@@ -221,12 +243,16 @@ def _covariates(
             (known if is_known else past)[name] = rows.values[:, j]
         elif is_known:
             cells = pl.Series(rows.text_of(j).tolist(), dtype=pl.String)
-            keys = cells if name in spec.categorical else cells.str.to_lowercase()
+            words = cells.drop_nulls().unique()
+            keys = (
+                cells if name in spec.categorical else cells.replace(words, [*map(folded, words)])
+            )
+            blank = 0.0 if _is_often_empty(cells, rows) else np.nan
             first = pl.DataFrame({"key": keys, "cell": cells})[
                 np.argsort(rows.times, kind="stable")
             ]
             first = first.drop_nulls().unique("key", keep="first", maintain_order=True)
             for key, cell in first.head(_MOST_CATEGORIES).iter_rows():
-                known[f"{name}={cell}"] = (keys == key).fill_null(False).to_numpy() * 1.0
+                known[f"{name}={cell}"] = (keys == key).cast(pl.Float64).fill_null(blank).to_numpy()
         columns += [name] * (len(known) - len(columns))
     return known, past, columns

@@ -21,16 +21,23 @@ class Widening:
     lags: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
     weights: Array = field(default_factory=lambda: np.zeros(0))  # at the first missing label
     n_missing: int = 0  # labels, in a row
+    growths: Array = field(default_factory=lambda: np.zeros(0))  # of the variance, by `n_missing`
     width: float = math.nan  # of the last interval
 
     def begin(self, lags: Indices, weights: Array, horizon: int) -> None:
         self.lags, self.weights, self.n_missing = np.maximum(lags - horizon + 1, 1), weights, 0
+        self.growths = np.zeros(0)
 
     def next_factor(self, horizon: int) -> float:
         """Count one more missing label, and return the factor of a forecast from its row."""
         self.n_missing += 1
-        response = np.zeros(horizon + self.n_missing)
-        growth = _variance_growth(response, self.lags, self.weights, horizon)
+        if self.n_missing >= len(self.growths):  # doubling keeps a long gap's cost linear
+            response = np.zeros(horizon + 2 * self.n_missing)
+            _respond(response, self.lags, self.weights)
+            with np.errstate(over="ignore", invalid="ignore"):
+                variances = np.cumsum(response**2)[horizon - 1 :]
+                self.growths = variances / variances[0]
+        growth = self.growths[self.n_missing]
         most = (1.0 + self.n_missing) ** _FASTEST_GROWTH
         least = math.sqrt(1 + _LEAST_GROWTH * self.n_missing)
         return max(least, math.sqrt(growth)) if growth < most**2 else most
@@ -51,14 +58,10 @@ class Widening:
 
 
 @kernel
-def _variance_growth(response: Array, lags: Indices, weights: Array, horizon: int) -> float:
-    """The summed squares of the impulse response, over those of its first ``horizon`` steps."""
-    response[0] = total = at_horizon = 1.0
+def _respond(response: Array, lags: Indices, weights: Array) -> None:
+    """Fill zeros with an autoregression's response to one error."""
+    response[0] = 1.0
     for t in range(1, response.size):
         for j in range(lags.size):
             if lags[j] <= t:
                 response[t] += weights[j] * response[t - lags[j]]
-        total += response[t] ** 2
-        if t < horizon:
-            at_horizon = total
-    return total / at_horizon

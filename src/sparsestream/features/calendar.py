@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsestream.core.arrays import Array, Flags
 from sparsestream.errors import InputError, option, suggestion
-from sparsestream.timeline.clock import DAY, HOUR
+from sparsestream.timeline.clock import DAY, HOUR, as_days
 
 PARTS = {  # the names of each part's values
     "month": ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"],
@@ -26,7 +26,7 @@ def parts(local: Array) -> Array:
 
 def is_holiday(local: Array, place: str) -> Flags:
     """``place`` is a country's code, with a region if one is wanted: ``US``, or ``DE-BY``."""
-    days = (local // DAY).astype(np.int64).astype("M8[D]")
+    days = as_days(local)
     years = np.unique(days.astype("M8[Y]")).astype(np.int64) + 1970
     found = [day for year in years.tolist() for day in _holidays(place, year)]
     return np.isin(days, np.array(found, "M8[D]"))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from sparsestream.errors import InputError, option
 
-_LISTS = ("time", "ignore", "numeric", "categorical", "text", "missing", "drop_lines")
+_LISTS = ("time", "ignore", "numeric", "categorical", "text", "missing", "drop_lines", "spellings")
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class ReadOptions:
         Those of a text file, where the ones found are wrong.
     sheet
         A workbook's sheet, by name or by position from 1.
+    spellings
+        Names that the columns keep, in whatever letter case the table has them.
     mark_unusable
         Read an infinite value, or a word among numbers, as infinity, for the caller to refuse.
     """
@@ -57,6 +59,7 @@ class ReadOptions:
     separator: str | None = None
     encoding: str | None = None
     sheet: str | int | None = None
+    spellings: Sequence[str] = ()
     mark_unusable: bool = False
 
     def __post_init__(self) -> None:

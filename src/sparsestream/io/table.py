@@ -77,15 +77,16 @@ class Table:
         self._input, self.paths = given, given.paths
         self._source, self._options, self.decisions = source, options, decisions
         self.name = source.name
-        absent = Names(decisions.kinds.keys() - set(source.columns))
-        new = [name for name in source.columns if decisions.kinds and name not in decisions.kinds]
+        met = {*decisions.kinds, *options.spellings}
+        absent = Names(met.difference(source.columns))
+        new = [name for name in source.columns if met and name not in met]
         respelled = {earlier: name for name in new if (earlier := absent.find(name))}
         self._renamed = {name: earlier for earlier, name in respelled.items()}
         self.columns = [self._renamed.get(name, name) for name in source.columns]
         self._names = Names(self.columns, source.name)
 
         def present(names: Sequence[str]) -> list[str]:
-            found = map(self.find if decisions.kinds else self.resolve, self.expand(names))
+            found = map(self.find if met else self.resolve, self.expand(names))
             return [name for name in found if name is not None]
 
         self._time = list(map(self.resolve, self.expand(options.time)))

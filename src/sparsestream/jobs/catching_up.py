@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from sparsestream.core.arrays import Array
 from sparsestream.engine.log import ForecastLog, as_lines, as_log, joined, line_key, row_key
+from sparsestream.engine.origins import Schedule
 from sparsestream.engine.series import Status
 from sparsestream.engine.workers import Workers
 from sparsestream.evaluation.scores import is_scorable
@@ -20,7 +20,7 @@ from sparsestream.jobs.paths import make_paths
 from sparsestream.jobs.replay import Replay, series_at
 from sparsestream.jobs.saved import everything, read_log
 from sparsestream.jobs.streaming import Ticker
-from sparsestream.timeline.observations import Observations, positions
+from sparsestream.timeline.observations import positions
 
 
 @dataclass
@@ -116,9 +116,10 @@ def _paths(
     log = made.log.filter(pl.col("series").is_in(here))
     asked, fresh = log.select(line_key(log)), log.drop("number")
     after = everything(job) * -1
-    after[list(intake.since)] = np.nextafter(list(intake.since.values()), -np.inf)
+    after[list(intake.since)] = np.subtract(list(intake.since.values()), job.schema.grid.length)
     if (earlier := read_log(file, after)) is not None:
-        fresh = pl.concat([_relabelled(standing(earlier), rows), fresh], how="diagonal_relaxed")
+        relabelled = _relabelled(standing(earlier), made.schedule)
+        fresh = pl.concat([relabelled, fresh], how="diagonal_relaxed")
     _enter(intake, outcome, fresh.drop("update", "issued", strict=False), asked, refresh)
     labels = (~np.isnan(rows.values[:, : len(job.spec.targets)])).sum(axis=1)
     counts = rows.keys().with_columns(labels=labels).group_by("series")
@@ -135,9 +136,9 @@ def _paths(
     outcome.forecasts = outcome.predictions.filter(log["actual"].is_null())
 
 
-def _relabelled(log: ForecastLog, rows: Observations) -> ForecastLog:
-    found = positions(log.select("series", "time"), rows.keys())
-    labels: Array = np.where(found >= 0, rows.values[found, log["target"].to_numpy()], np.nan)
+def _relabelled(log: ForecastLog, schedule: Schedule) -> ForecastLog:
+    keys = (log[name].to_numpy() for name in ("series", "time", "offset", "target"))
+    labels = schedule.labels_at(*keys)
     return log.with_columns(actual=pl.Series(labels, nan_to_null=True))
 
 

@@ -57,7 +57,9 @@ class Feeding:
             except RowError as error:
                 raise InputError(self.reason(error)) from None
             self.n_rows += len(rows)
-            schema.key_types = {k: str(v) for k, v in table.key_types.items() if v.is_numeric()}
+            schema.key_types = {
+                name: str(kind.base_type()) for name, kind in table.key_types.items()
+            }
             keys = [batch.frame[name] for name in spec.keys]
             if spec.time:
                 keys[0] = schema.clock.write(rows.times, rows.offsets).alias(spec.time)

@@ -12,7 +12,7 @@ from sparsestream.jobs.job import Job
 
 ROW_NUMBER = "row"  # stands for the time of a path, where the table has none
 _WHOLE = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
-_NUMBER_TYPES = {str(dtype): dtype for dtype in (*_WHOLE, pl.Float32, pl.Float64)}
+_KEY_TYPES = {str(t): t for t in (*_WHOLE, pl.Float32, pl.Float64, pl.Categorical)}
 
 
 def by_row(job: Job, log: ForecastLog | None, keys: pl.DataFrame, rows: range) -> pl.DataFrame:
@@ -85,9 +85,14 @@ def plain_rows(frame: pl.DataFrame) -> list[dict[str, Any]]:
 
 
 def _as_given(key: pl.Series, type_name: str | None) -> pl.Series:
-    """As numbers, if the keys came so and all can be."""
-    numbers = key.cast(_NUMBER_TYPES.get(type_name or "", pl.String), strict=False)
-    return numbers if numbers.null_count() == key.null_count() else key
+    """In the type that the keys came in, if all can have it."""
+    if type_name == "Boolean":
+        typed = key.replace_strict({"true": True, "false": False}, default=None)
+    elif type_name == "Date":
+        typed = key.str.to_date("%Y-%m-%d", strict=False)
+    else:
+        typed = key.cast(_KEY_TYPES.get(type_name or "", pl.String), strict=False)
+    return typed if typed.null_count() == key.null_count() else key
 
 
 def with_keys(keys: list[pl.Series], made: list[pl.Series]) -> pl.DataFrame:

@@ -97,6 +97,12 @@ class Job:
                 bool(self.spec.steps),
             )
         if self.spec.steps and schema.grid.kind == ROWS:
+            if frequency:
+                raise InputError(
+                    f"A path needs a step of time, so {option('frequency')} cannot be rows. To "
+                    f"count rows, sort the table and give {option('ignore', self.spec.time)} in "
+                    f"place of {option('time')}."
+                )
             if self.spec.time:
                 raise InputError(
                     f"The times in {self.spec.time!r} are too few or too uneven to show how long "

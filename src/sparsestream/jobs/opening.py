@@ -13,6 +13,7 @@ from sparsestream.errors import InputError, option
 from sparsestream.features.calendar import check_place
 from sparsestream.io import Decisions, ReadOptions, Table, read_table
 from sparsestream.jobs.options import LEVEL, Options, Reading
+from sparsestream.timeline.schema import Schema
 from sparsestream.timeline.spec import DIFF, LOG_DIFF, Spec
 
 _ALL = "all"
@@ -31,10 +32,16 @@ def open_first(source: object, options: Options) -> tuple[Table, Options]:
     return table if options is given else table.under(_read_options(options)), options
 
 
-def open_later(source: object, options: Options, spec: Spec, decisions: Decisions) -> Table:
+def open_later(source: object, options: Options, schema: Schema, decisions: Decisions) -> Table:
     """A table that is to be read as the job's earlier ones were."""
+    spec = schema.spec
     numeric = [*spec.targets, *spec.changes, *options.experts, *filter(None, [spec.weight])]
-    read_options = replace(_read_options(options), numeric=numeric, text=[*spec.group, *spec.id])
+    read_options = replace(
+        _read_options(options),
+        numeric=numeric,
+        text=[*spec.group, *spec.id],
+        spellings=[*schema.columns, *spec.reserved],
+    )
     return read_table(source, read_options, decisions)
 
 
@@ -92,7 +99,8 @@ def make_spec(table: Table, options: Options) -> Spec:
     kinds = f"{option('diff')} and {option('log_diff')}"
     if both := changes.keys() & log_changes.keys():
         raise InputError(f"Column {min(both)!r} is in both {kinds}.")
-    if _ALL in options.diff and _ALL in options.log_diff:
+    of_all = [DIFF] * (_ALL in options.diff) + [LOG_DIFF] * (_ALL in options.log_diff)
+    if len(of_all) > 1:
         raise InputError(f"Only one of {kinds} can be 'all'.")
     if options.holidays:
         check_place(options.holidays)
@@ -109,11 +117,7 @@ def make_spec(table: Table, options: Options) -> Spec:
         all_known=not (lags or steps) or 0 in asked or _ALL in options.known,
         lags=sorted({lag + (horizon - lags[0]) * (lag < horizon) for lag in lags}),
         changes=changes | log_changes,
-        other_changes=DIFF
-        if _ALL in options.diff
-        else LOG_DIFF
-        if _ALL in options.log_diff
-        else None,
+        other_changes=next(iter(of_all), None),
         calendar=options.calendar,
         holidays=options.holidays,
         standardise=options.standardise,

@@ -71,7 +71,18 @@ def assumptions(job: Job, n_features: int) -> list[str]:
         notes.append(
             f"There are no features, so forecasts use past labels. Try {option('lags', '1-4')}."
         )
-    return notes
+    return notes + respelled_groups(job)
+
+
+def respelled_groups(job: Job) -> list[str]:
+    if not (found := job.groups.respellings()):
+        return []
+    spelling, name = next(iter(found.items()))
+    more = f" (and {len(found) - 1:,} more)" * (len(found) > 1)
+    return [
+        f"Read the group {spelling!r} as {name!r}, which is the same number{more}. If they are two "
+        "groups, add a letter to one."
+    ]
 
 
 def gaps(job: Job, statuses: Iterable[Status], before: Iterable[Status] = ()) -> list[str]:

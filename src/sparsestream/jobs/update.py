@@ -167,8 +167,9 @@ def _open(
     settled = vars(job.options) | {"horizon": job.spec.horizon, "model": tuple(job.models)}
     settled |= {"every": job.spec.every} if job.spec.steps else {}
     for name in sorted(given.keys() - _ADJUSTABLE - {"windows"}):
-        if spelled(given[name]).casefold() != spelled(settled[name]).casefold():
-            was = f"with {option(name, settled[name])}" if settled[name] else "without it"
+        if _meaning(name, given[name]) != _meaning(name, settled[name]):
+            value = spelled(settled[name]) if isinstance(settled[name], tuple) else settled[name]
+            was = f"with {option(name, value)}" if value else "without it"
             raise InputError(
                 f"{option(name)} cannot change: {file.name} was started {was}. Leave the option "
                 "out, or start a new state."
@@ -177,9 +178,16 @@ def _open(
     job.options = replace(job.options, **changed)
     job.options.check_together()
     job.schema.spec = with_levels(job.spec, job.options)
-    table = open_later(source, job.options, job.spec, job.decisions)
+    table = open_later(source, job.options, job.schema, job.decisions)
     job.decisions, job.schema.spec = table.decisions, with_experts(job.spec, table, job.options)
     return job, table, before
+
+
+def _meaning(name: str, value: Any) -> object:
+    """What the spellings of one value of an option have in common."""
+    if name == "lags":
+        return Options(lags=value).lag_list()
+    return Options(steps=value).step_range() if name == "steps" else spelled(value).casefold()
 
 
 def _result(intake: Intake, outcome: Outcome, dry_run: bool) -> Update:
@@ -188,7 +196,7 @@ def _result(intake: Intake, outcome: Outcome, dry_run: bool) -> Update:
     n_features, n_new = max(status.features for status in after), sum(map(len, intake.new_rows))
     notes, warnings = [*table.notes], intake.warnings()
     if before:
-        notes += _column_notes(table, sources)
+        notes += _column_notes(table, sources) + remarks.respelled_groups(job)
         warnings += _column_warnings(job, table, sources)
         had = {k for k, status in enumerate(before) if status.rows}
         if groups := [job.groups.name(k) for k, s in enumerate(after) if s.rows and k not in had]:

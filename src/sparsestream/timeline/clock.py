@@ -53,6 +53,12 @@ class Clock:
         return self.has_dates and (self._local_zone is not None or self.form == OFFSETS)
 
     @property
+    def is_given_in_utc(self) -> bool:
+        return (
+            self.zone == "UTC" if self.form == ZONED else self.form == OFFSETS and not self.offset
+        )
+
+    @property
     def _local_zone(self) -> str | None:
         return self.timezone or self.zone
 
@@ -67,9 +73,8 @@ class Clock:
         if self.form in (ZONED, OFFSETS):
             given = np.zeros(len(times)) if utc_offsets is None else utc_offsets * SECOND
             self.offset = self.offset or float(given[0])
-            return times, given if self.form == OFFSETS and not self.timezone else self.offsets(
-                times
-            )
+            as_given = self.form == OFFSETS and not self.timezone
+            return times, given if as_given else self.offsets(times)
         if self._local_zone:
             absolute = _localised(times, series, self._local_zone, column.name)
             return absolute, times - absolute
@@ -129,6 +134,10 @@ class Clock:
 
 def as_datetimes(times: Array) -> pl.Series:
     return pl.Series(times).cast(pl.Int64).cast(pl.Datetime("us"))
+
+
+def as_days(local: Array) -> NDArray[Any]:
+    return (local // DAY).astype(np.int64).astype("M8[D]")
 
 
 def _microseconds(column: pl.Series) -> Array:

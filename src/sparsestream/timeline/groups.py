@@ -30,6 +30,11 @@ class Groups:
     def name(self, number: int) -> str:
         return " / ".join(self.keys[number])
 
+    def respellings(self) -> dict[str, str]:
+        """The other spellings that have been met, each with the name of its group."""
+        known = self._by_spelling.items()
+        return {" / ".join(key): self.name(n) for key, n in known if key != self.keys[n]}
+
     def find(self, name: object) -> int:
         """The number of the group that a user names."""
         parts = name if isinstance(name, list | tuple) else str(name).split(" / ")

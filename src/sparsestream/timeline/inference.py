@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from sparsestream.core.arrays import Array, Flags, Indices
-from sparsestream.timeline.clock import DAY, SECOND, Clock
+from sparsestream.timeline.clock import DAY, SECOND, Clock, as_days
 from sparsestream.timeline.grid import (
     DURATION,
+    HALF,
     MONTHS,
     NUMBERS,
     OPEN_DAYS,
@@ -56,12 +57,12 @@ def infer_grid(
             until = max(until, float(min(ended[0] + 8 * DAY, most)))
     ends = ends[times[ends] <= until]
     local = times + offsets
-    first = local[times <= until]
+    first = times[times <= until], offsets[times <= until]
     if frequency is not None:
-        grid = parse_frequency(frequency, clock.has_dates).fitted_to(first, clock)
+        grid = parse_frequency(frequency, clock.has_dates).fitted_to(*first, clock)
         return replace(grid, settled_by=until)
     for grid in _candidates(local[ends - 1], local[ends], clock.has_dates):
-        grid = grid.fitted_to(first, clock)
+        grid = grid.fitted_to(*first, clock)
         before, after = (grid.places(times[rows], offsets[rows]) for rows in (ends - 1, ends))
         steps = np.rint(after - before)
         on_grid = (np.abs(after - before - steps) <= _JITTER) & (steps > 0)
@@ -99,6 +100,8 @@ def _candidates(before: Array, after: Array, has_dates: bool) -> Iterator[Grid]:
     weekly = usual % (7 * DAY) == 0 and len(gaps) > 1 and not (gaps % (7 * DAY)).any()
     if months and abs(mean / DAY - 30.44 * months) < 3 and not weekly:
         yield Grid(MONTHS, months)
+    if abs(mean / DAY - 30.44 * HALF) < 1 and len(sizes) > 1 and _keeps_to_two_days(after):
+        yield Grid(MONTHS, HALF)
     if usual == DAY and (week := _open_days(np.append(before, after))):
         yield Grid(OPEN_DAYS, open_days=week)
     if counts.max() >= _NEXT_STEP * len(gaps):
@@ -106,6 +109,13 @@ def _candidates(before: Array, after: Array, has_dates: bool) -> Iterator[Grid]:
     # A logger's times wander about a round step.
     rounded = (round(mean / unit) * unit for unit in (DAY, 3600 * SECOND, 60 * SECOND, SECOND))
     yield Grid(DURATION, next((size for size in rounded if abs(size / mean - 1) < 0.03), mean))
+
+
+def _keeps_to_two_days(local: Array) -> bool:
+    """Whether most times fall on one of two days of the month, of which its end may be one."""
+    days = as_days(local)
+    of_month = (days - days.astype("M8[M]")).astype(np.int64).clip(max=27)
+    return bool(np.sort(np.bincount(of_month))[-2:].sum() >= _ON_GRID * len(days))
 
 
 def _open_days(local: Array) -> str | None:

@@ -30,7 +30,7 @@ class Schema:
     sources: list[str] = field(default_factory=list)  # the columns that give features
     text: list[str] = field(default_factory=list)
     identifiers: list[str] = field(default_factory=list)  # left out for their names
-    key_types: dict[str, str] = field(default_factory=dict)  # of keys that came as numbers
+    key_types: dict[str, str] = field(default_factory=dict)  # of keys, where the table has types
 
     @property
     def columns(self) -> list[str]:
