@@ -66,6 +66,7 @@ class Chain:
     signal_to_noise: float = 0.3  # the slab's variance over the noise's
     noise: float = 1.0  # the share of the target's variance that is left unexplained
     doubt: float = 1.0  # the share of the support that is not sure
+    likeness: float = 0.0  # the share of the other features' variance that the support explains
 
     @classmethod
     def empty(cls, m: int) -> Self:
@@ -85,9 +86,9 @@ class Chain:
         """
         m, rows = len(prior), problem.rows
         room = int(min(max(40, rows / 4), _LARGEST_SUPPORT, rows / 2))
-        most = min(room + np.count_nonzero(np.isinf(prior)), m)
+        most = min(room + int(np.count_nonzero(np.isinf(prior))), m)
         support = np.empty(most, np.int64)
-        size, self.signal_to_noise, self.noise, self.doubt = _sample(
+        size, self.signal_to_noise, self.noise, self.doubt, self.likeness = _sample(
             problem, prior, self.support, self.signal_to_noise, moves, freshness, seed, tunings,
             self.estimates, out, support, np.empty((most, most)), np.empty((most + _VECTORS, m)),
         )  # fmt: skip
@@ -252,8 +253,8 @@ def _sample(
     problem: Correlations, given: Array, start: Indices, signal_to_noise: float, moves: int,
     freshness: float, seed: Seed, tunings: Fields, estimates: Array, out: Array, support: Indices,
     inverse: Array, work: Array,
-) -> tuple[int, float, float, float]:  # fmt: skip
-    """Return the support's size, and the chain's new `signal_to_noise`, `noise` and `doubt`."""
+) -> tuple[int, float, float, float, float]:  # fmt: skip
+    """Return the support's size, and the chain's new `signal_to_noise` and the fields after it."""
     tuning, rows, wanted, candidates = tunings[0], problem.rows, 0, 0
     penalty = clip(1.0 / (rows * signal_to_noise), _SMALLEST_PENALTY, tuning.largest_penalty)
     sums, offers = Posterior(work[0], work[1], work[2]), Offers(work[3], work[4], work[5])
@@ -310,4 +311,6 @@ def _sample(
             estimates[row, j] += (1.0 - carried) * (work[row, j] / moves - estimates[row, j])
         out[j] = estimates[1, j] * problem.scale[j] * problem.length
     slab = (tuning.slab + total(sums.square) / moves) / (1.0 + total(sums.inclusion) / moves)
-    return k, slab / noise, noise, 1.0 - dot(inclusion, inclusion) / (0.5 + total(inclusion))
+    doubt = 1.0 - dot(inclusion, inclusion) / (0.5 + total(inclusion))
+    likeness = 1.0 + penalty - total(sweep.unexplained) / out.size - k / rows - k / out.size
+    return k, slab / noise, noise, doubt, max(likeness, 0.0)

@@ -286,6 +286,7 @@ class LinearModel:
         least = tuning.fresh_need if name == FRESH else tuning.awake
         need = 1 if is_final else chain.doubt * max(sparse + tuning.primed_need * others[0], least)
         cost = (1 + len(chain.support) / 10) / min(1, 0.1 + len(odds) / 300)
+        need /= 1 if is_final else 1 + tuning.likeness * chain.likeness**2
         if name == LONG:
             problem = fit.memory.correlations()
         else:  # a column that happens to be still in a few rows must not get a vast coefficient
@@ -298,7 +299,12 @@ class LinearModel:
             state.status, state.coefs, state.cells.origin, state.cells.columns, state.leverage,
             *fit.memory.moments, places.start, places.stop, chain.inclusion,
         )  # fmt: skip
-        if name != LONG:  # a new candidate has no weight but what is dealt out anew
+        # A new candidate has no weight but what is dealt out anew, in proportion to these priors.
+        if name == LONG:
+            ridge = 1 + tuning.ridge_prior * chain.likeness**3
+            whole = tuning.sparse_prior + 1 + ridge
+            status["prior"][places] = tuning.sparse_prior / whole, 1 / whole, ridge / whole
+        else:
             status["prior"][places] = tuning.short_prior
         fit.due = fit.seen + self._wait(name, fit, sparse, sparse + sum(others))
         is_due = fit.seen > (1 + tuning.review_growth) * self.surveyed + 16

@@ -66,9 +66,7 @@ class RowState(NamedTuple):
     recent: Array  # (r, m) row t, as it is to be learnt, is at t % r
     notes: Fields  # (r,)
     held: Array  # (2, m) the rows of a lone low label and of a lone high one
-    held_notes: (
-        Fields  # (3,) theirs, with weight 0 where there is none, and that of the present row
-    )
+    held_notes: Fields  # (3,) theirs, with weight 0 where there is none, and the present row's
     scratch: Array  # (2, m)
 
 
@@ -172,9 +170,8 @@ def _spread(state: RowState, centred: Array) -> float:
 def forecast(state: RowState, row: Any, record: Array) -> float:
     status, tuning, errors = state.status[0], state.tuning[0], state.calibration[0]
     x, centred = screen.gather(state.screen, row, state.scratch[0]), state.scratch[1]
-    has_gaps = cells.centre(
-        state.cells, x, state.recent[_next(state) - 1], tuning.cell_reach, centred
-    )
+    last = state.recent[_next(state) - 1]
+    has_gaps = cells.centre(state.cells, x, last, tuning.cell_reach, centred)
 
     forecasts, plain = record[_FORECASTS:_CORRECTION], 0.0
     for c in range(CANDIDATES):
@@ -276,11 +273,8 @@ def _follow_level(
 def _learn_weights(state: RowState, label: float, weight: float, record: Array) -> None:
     """Score the forecasts that were really made for the last row kept."""
     status, tuning, corrections = state.status[0], state.tuning[0], state.corrections[0]
-    y, forecasts, own = (
-        label - record[_OFFSET],
-        record[_FORECASTS:_CORRECTION],
-        record[_CORRECTION:],
-    )
+    forecasts, own = record[_FORECASTS:_CORRECTION], record[_CORRECTION:]
+    y = label - record[_OFFSET]
     delay, plain = max(status.n_rows - 1 - record[_LEARNT], 0.0), own[correction.PLAIN]
     sign = 1.0 if y > plain else -1.0
     status.persistence += 0.01 * (sign * status.last_sign - status.persistence)

@@ -29,6 +29,7 @@ class Tuning:
     slab: float = 0.05  # the prior guess at a squared coefficient, worth one feature
     largest_penalty: float = 0.07  # a narrower slab would hide a strong support from the chain
     moves: int = 1200  # at most, in a refit; twice as many gain 1% on sparse streams
+    likeness: float = 60.0  # where features are alike, so are supports, and few moves will do
     primed_need: float = 0.25  # primes need fewer moves than the posterior mean does
     fresh_need: float = 0.3  # a fresh memory gets moves as if it had this weight, to earn it
     carried: float = 0.7  # the share of the last refit's estimates kept, to even out the sampling
@@ -46,6 +47,7 @@ class Tuning:
     lean: float = 0.5  # a candidate is judged by a step this far towards it, as errors may cancel
     share: float = 0.6  # over the rows; dealt out anew at each row, so that no candidate dies
     sparse_prior: float = 2.0  # against each ridge; it helps sparse streams and costs others little
+    ridge_prior: float = 500.0  # where features are alike, ridge is the best bet on few rows
     short_prior: float = 0.05  # of a short memory's candidate, which seldom wins
     overlap: float = 1.0  # late labels with errors of one sign repeat their evidence
     first_try: int = 8  # rows; a short memory that starts sooner would keep a bad start for long
