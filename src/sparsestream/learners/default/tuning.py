@@ -28,11 +28,11 @@ class Tuning:
     size_prior: float = 0.75  # a larger support has this much less prior mass for each feature
     slab: float = 0.05  # the prior guess at a squared coefficient, worth one feature
     largest_penalty: float = 0.07  # a narrower slab would hide a strong support from the chain
-    moves: int = 1200  # at most, in a refit; twice as many gain 1% on sparse streams
+    moves: int = 2000  # at most, in a refit; half as many cost sparse streams 2%
     likeness: float = 60.0  # where features are alike, so are supports, and few moves will do
     primed_need: float = 0.25  # primes need fewer moves than the posterior mean does
     fresh_need: float = 0.3  # a fresh memory gets moves as if it had this weight, to earn it
-    carried: float = 0.7  # the share of the last refit's estimates kept, to even out the sampling
+    carried: float = 0.6  # the share of the last refit's estimates kept, to even out the sampling
     hint: float = 0.5  # short memories favour the long one's features: changes are often partial
     young: float = 8.0  # the rows in which a short memory's reliance on the long one's units halves
 
