@@ -375,3 +375,45 @@ def test_a_long_gap_costs_no_more_than_its_length(monkeypatch):
     monkeypatch.setattr(widening, "_respond", lambda r, *a: sizes.append(len(r)) or respond(r, *a))
     ss.forecast(without_labels(load(500), 100), "y", time="date", lags="1-2")
     assert 400 < sum(sizes) < 4 * 400
+
+
+@pytest.mark.parametrize(("step", "slip"), [("1mo", "1y"), ("1d", "1mo"), ("1w", "6mo")])
+def test_a_time_that_leaps_ahead_is_taken_with_a_warning(step, slip):
+    times = pl.date_range(date(2015, 1, 1), date(2030, 1, 1), step, eager=True)[:100]
+    table = load(100).with_columns(date=times)
+    ss.update(table[:60], "state", target="y", time="date")
+    assert not ss.update(table[63:-1], "state").warnings
+    wrong = without_labels(table[-1]).with_columns(pl.col("date").dt.offset_by(slip))
+    assert "row 1 comes after a long gap" in ss.update(wrong, "state").warnings[0]
+
+
+def test_steps_without_a_time_are_said_to_count_rows():
+    table = {"year": range(2020, 1990, -1), "y": range(30)}
+    assert any("rows as they come" in note for note in ss.forecast(table, "y", steps=1).notes)
+
+
+@pytest.mark.parametrize(("place", "hint"), [("DE-BX", "'DE-..'"), ("French", "'[A-Z]+'")])
+def test_an_unknown_place_suggests_one_of_its_kind(place, hint):
+    with pytest.raises(ss.InputError, match=f"Did you mean {hint}"):
+        ss.backtest(load(), "y", time="date", holidays=place)
+
+
+@pytest.mark.parametrize("step", ["D", "h"])
+def test_a_named_time_is_local_after_the_clocks_change(step):
+    times = pd.date_range("2024-03-20", "2024-04-10", freq=step, tz="Europe/Berlin")
+    pd.DataFrame({"t": times, "y": np.arange(len(times)) % 5}).to_csv("in.csv", index=False)
+    scores = ss.backtest("in.csv", "y", time="t", score_from="2024-04-05").scores
+    assert scores["scored"][0] == (times >= "2024-04-05").sum()
+    ss.update("in.csv", "state", target="y", time="t")
+    for named in ("2024-04-05", "2024-04-04 22:00+00:00"):
+        assert ss.explain("state", time=named).forecast["t"] == times[times >= "2024-04-05"][0]
+
+
+def test_a_history_of_paths_across_a_change_of_the_clocks_keeps_its_dates():
+    times = pd.date_range("2024-03-01", periods=33, tz="Europe/Berlin")
+    for rows in (times[:29], times[29:]):
+        pd.DataFrame({"t": rows, "y": 1.0}).to_csv("in.csv", index=False)
+        ss.update("in.csv", "state", target="y", time="t", steps=4)
+    history = ss.history("state")
+    assert history["t"].dt.date().to_list() == days(8, date(2024, 3, 30)).to_list()
+    assert history["actual"].count() == 4

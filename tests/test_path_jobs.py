@@ -219,3 +219,15 @@ def test_a_path_without_times_is_refused(options, message):
     with pytest.raises(ss.InputError, match=message):
         ss.forecast(table, "y", time="t", **options)
     assert ss.forecast(table, "y", ignore="t", steps=2).forecasts["row"].to_list() == [21, 22]
+
+
+def test_future_values_that_were_not_used_are_named_though_they_end_early():
+    table = blind(shops(), date(2020, 10, 31))
+    made = ss.forecast(table, "sales", **OPTIONS | {"known": None})
+    assert any("future values of 'promo' were" in note for note in made.notes)
+
+
+def test_nixtlas_tables_may_name_their_time():
+    table = shops().rename({"shop": "unique_id", "month": "ds", "sales": "y"})
+    named, unnamed = (ss.forecast(table, steps=2, time=time).forecasts for time in ("ds", None))
+    assert_frame_equal(named, unnamed)

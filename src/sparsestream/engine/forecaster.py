@@ -46,7 +46,8 @@ class Forecasts(NamedTuple):
     made: Array  # (n, targets, 1 + levels): the forecast, and its quantiles
     informed: Flags  # (n, targets) a label was known when it was made
     baselines: Baselines
-    suspects: Indices  # (n, targets, 2) a column with an absurd cell, and a missing one; or -1
+    absurd: Indices  # (n, targets) a column whose cell was taken as missing, or -1
+    missed: Indices  # (n, targets) a column that matters and was missing, or -1
     centres: Array  # (n, targets) what the transform added
     X: Any  # the features as the learner saw them
 
@@ -113,7 +114,7 @@ class Forecaster:
         self.window, self.labels = window.tail(plan.depth), known.tail(spec.horizon, spec.season)
         X, columns = queue.X[block.first :], np.append(self.dictionary.columns(plan), -1)
         suspects = np.stack([track.suspects(block.first) for track in self.tracks], axis=1)
-        suspects = columns[suspects.clip(max=len(columns) - 1)]
+        absurd, missed = np.moveaxis(columns[suspects.clip(max=len(columns) - 1)], -1, 0)
         self._dequeue(queue, int(block.known[-1]))
         present = np.flatnonzero(~placed.absent)
         if spec.lags:
@@ -126,7 +127,7 @@ class Forecaster:
             made[~informed & np.isnan(centres)] = np.nan
         elif calibrates_itself(self.model):
             made[~informed] = np.nan
-        return Forecasts(actual, made, informed, baselines, suspects, centres, X)
+        return Forecasts(actual, made, informed, baselines, absurd, missed, centres, X)
 
     def settle(self, next_step: int, spec: Spec) -> None:
         """Learn the labels that a forecast at ``next_step`` would know. No row may follow."""
@@ -257,9 +258,8 @@ class _Block:
         if isinstance(transform, Departures):
             wanted = self.queue.labels[self.first :][rows] - centres
             steps, horizon = self.queue.steps[self.first :][rows], self.plan.spec.horizon
-            forecasts = self.owner.caution.bounded(forecasts[:, 0], wanted[:, 0], steps, horizon)[
-                :, None
-            ]
+            bounded = self.owner.caution.bounded(forecasts[:, 0], wanted[:, 0], steps, horizon)
+            forecasts = bounded[:, None]
         made = centres + transform.trust(known.n_labels[rows]) * forecasts
         if isinstance(transform, Departures):
             made = np.where(known.lowest[rows] >= 0, np.maximum(made, np.minimum(centres, 0)), made)

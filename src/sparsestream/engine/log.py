@@ -64,6 +64,11 @@ def as_lines(log: ForecastLog) -> Lines:
     return {column.name: column.to_numpy() for column in log}
 
 
+def times(local: bool) -> pl.Expr:
+    """The lines' times as `Clock` counts them, or as the wall clock reads."""
+    return pl.col("time") + pl.col("offset") if local else pl.col("time")
+
+
 def row_key(log: ForecastLog) -> list[str]:
     """The columns that say which row of a table a line is for."""
     return ["series", "time", *(name for name in log.columns if re.fullmatch(r"id\d+", name))]

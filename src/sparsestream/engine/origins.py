@@ -74,10 +74,10 @@ class Schedule:
         steps, spec = steps_of(rows, schema), schema.spec
         first, last = _labelled_span(rows, steps, len(spec.targets))
         if ahead:
-            lengths = last + 1 + spec.steps[1]
+            lengths = last + 1 + spec.path[-1]
         else:
             lengths = np.maximum.reduceat(steps, rows.starts()[:-1]) + 1
-            last = lengths - 1 - spec.steps[1]
+            last = lengths - 1 - spec.path[-1]
         counts = np.clip((last - first) // spec.every + 1, 0, windows)
         schedule = cls._lay_out(rows, steps, schema, lengths, last, counts)
         return replace(schedule, series=by_name[schedule.series])
@@ -93,8 +93,7 @@ class Schedule:
         counts: Indices,
     ) -> Schedule:
         spec, starts, firsts = schema.spec, np.append(0, np.cumsum(lengths)), rows.starts()
-        n_ahead = spec.steps[1] - spec.steps[0] + 1
-        n_made = int(counts.sum()) * n_ahead * len(spec.targets) * (12 + len(spec.levels))
+        n_made = int(counts.sum()) * len(spec.path) * len(spec.targets) * (12 + len(spec.levels))
         if (n_cells := max(int(starts[-1]) * len(schema.columns), n_made)) > MOST_CELLS:
             raise InputError(
                 f"These series and their paths need {n_cells:,} cells, and the limit is "
@@ -132,7 +131,7 @@ class Schedule:
         if spec.season and spec.season not in seasons:
             seasons = (spec.season,) if spec.season > 1 else ()
         request = Request(
-            steps=range(spec.steps[0], spec.steps[1] + 1),
+            steps=spec.path,
             every=spec.every,
             origins=np.repeat(starts[:-1] + last, counts) - back * spec.every,
             levels=np.unique(spec.level_array),

@@ -162,8 +162,8 @@ def _lines(block: Placed, made: list[Forecasts], number: int, plan: FeaturePlan)
         "row": rows.rows[by_row],
         "number": np.repeat(number + np.arange(len(present)), n_targets * n_models),
         "actual": by_model(part.actual for part in made),
-        "absurd": by_model(part.suspects[..., 0] for part in made),
-        "missed": by_model(part.suspects[..., 1] for part in made),
+        "absurd": by_model(part.absurd for part in made),
+        "missed": by_model(part.missed for part in made),
         "informed": by_model(part.informed for part in made),
     }
     for j, name in enumerate(["prediction", *spec.levels]):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from sparsestream.engine.log import BASELINES, ForecastLog, quantile_levels
+from sparsestream.engine.log import BASELINES, ForecastLog, quantile_levels, times
 
 _ERROR = pl.col("prediction") - pl.col("actual")
 
@@ -17,10 +17,11 @@ class Start(NamedTuple):
     """Lines are scored from this time on, and after this many rows of their series."""
 
     time: float = -np.inf
+    is_local: bool = False
     rows: int = 0
 
     def is_reached(self) -> pl.Expr:
-        return (pl.col("time") >= self.time) & (pl.col("number") >= self.rows)
+        return (times(self.is_local) >= self.time) & (pl.col("number") >= self.rows)
 
 
 def is_scorable() -> pl.Expr:

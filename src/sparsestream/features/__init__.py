@@ -1,1 +1,1 @@
-"""What a forecast is made from: lags, the calendar, categories and base forecasts."""
+"""What a forecast is made from: lags, changes, the calendar, categories and transforms."""

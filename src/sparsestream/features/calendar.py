@@ -44,11 +44,8 @@ def _holidays(place: str, year: int) -> list[object]:
     try:
         return list(holidays.country_holidays(country, region or None, year))
     except NotImplementedError:
-        known = [
-            name
-            for code, regions in holidays.list_supported_countries().items()
-            for name in (code, *(f"{code}-{region}" for region in regions))
-        ]
+        regions = holidays.list_supported_countries()
+        known = [f"{country}-{name}" for name in regions.get(country, ())] or list(regions)
         raise InputError(
             f"{option('holidays')} takes a country's code, such as US or DE-BY, not {place!r}."
             f"{suggestion(place, known)}"

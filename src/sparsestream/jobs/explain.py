@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from sparsestream.engine.explaining import Part, path_parts, row_parts
-from sparsestream.engine.log import ForecastLog, line_key
+from sparsestream.engine.log import ForecastLog, line_key, times
 from sparsestream.engine.origins import Schedule
 from sparsestream.errors import InputError, option, suggestion
 from sparsestream.io.paths import FilePath
@@ -137,13 +137,14 @@ def _choose(job: Job, log: ForecastLog, time: object, id: object, step: int | No
     if time is not None:
         if not job.spec.time or (wanted := read_time(job, time)) is None:
             raise InputError(f"{option('time')} must be one of the job's times, not {time!r}.")
-        nearest = log.row(int(np.abs(log["time"].to_numpy() - wanted).argmin()), named=True)
-        if nearest["time"] != wanted:
+        distances = log.select((times(wanted.is_local) - wanted.time).abs()).to_series()
+        if distances.min():
+            nearest = log.row(distances.arg_min() or 0, named=True)
             spelled = job.schema.clock.spell(nearest["time"], nearest["offset"])
             raise InputError(f"No forecast was issued for {time}. The nearest is for {spelled}.")
-        log = log.filter(time=wanted)
+        log = log.filter(distances == 0)
     if step is None and job.spec.steps and time is None:
-        step = job.spec.steps[0]
+        step = job.spec.path[0]
     if step is not None and (not job.spec.steps or (log := log.filter(step=step)).is_empty()):
         raise InputError(f"No such forecast was issued for step {step}.")
     return log[-1]

@@ -14,7 +14,7 @@ from sparsestream.core.arrays import Indices
 from sparsestream.errors import InputError, RowError, option
 from sparsestream.io import Table
 from sparsestream.jobs.job import Job
-from sparsestream.timeline.inference import far_times
+from sparsestream.timeline.inference import Span, far_times
 from sparsestream.timeline.observations import NOT_IN_TABLE, Observations
 
 CHUNK_CELLS = 6_000_000
@@ -40,10 +40,7 @@ class Feeding:
     _breaks: list[int] = field(default_factory=list)  # the rows at which line minus row changes
     _shifts: list[int] = field(default_factory=list)
 
-    def chunks(
-        self, streamed: bool, had: tuple[float, float, float] | None = None
-    ) -> Iterator[Chunk]:
-        """``had`` describes the times of earlier tables, as `far_times` takes it."""
+    def chunks(self, streamed: bool, had: Span | None = None) -> Iterator[Chunk]:
         schema, table, spec = self.job.schema, self.table, self.job.spec
         unread = table.left_out
         schema.admit([name for name in table.columns if name not in unread])
@@ -123,12 +120,12 @@ class Feeding:
         self._breaks += (self.n_rows + changes).tolist()
         self._shifts += shifts[changes].tolist()
 
-    def _refuse_far_times(self, rows: Observations, had: tuple[float, float, float] | None) -> None:
+    def _refuse_far_times(self, rows: Observations, had: Span | None) -> None:
         clock = self.job.schema.clock
         if self.force or not (far := far_times(rows.times, clock.has_dates, had)).any():
             return
         i = int(far.argmax())
-        rest = np.append(rows.times[~far], had[:2] if had else ())
+        rest = np.append(rows.times[~far], (had.first, had.last) if had else ())
         first, last = (clock.spell(time, rows.offsets[i]) for time in (rest.min(), rest.max()))
         raise InputError(
             f"{self.place(rows.rows[i], self.job.spec.time)}: "

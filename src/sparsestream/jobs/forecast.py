@@ -151,21 +151,19 @@ def forecast(
         statuses = [series.status(job.spec, job.patience) for series in stream.series.values()]
         used = stream.used_columns()
         notes, n_features = remarks.gaps(job, statuses), max(s.features for s in statuses)
-    notes = [*opened.notes, *remarks.assumptions(job, n_features), *notes]
-    left_out, failed = remarks.left_out(job, opened, used), feeding.failures()
     result = Forecast(
-        forecasts,
-        opened.name,
-        feeding.n_rows,
-        notes,
-        warnings,
-        left_out,
-        failed,
-        job,
-        log,
-        schedule,
-        list(opened.paths),
-        ended,
+        forecasts=forecasts,
+        source=opened.name,
+        rows=feeding.n_rows,
+        notes=[*opened.notes, *remarks.assumptions(job, n_features), *notes],
+        warnings=warnings,
+        left_out=remarks.left_out(job, opened, used),
+        failed=feeding.failures(),
+        job=job,
+        log=log,
+        schedule=schedule,
+        inputs=list(opened.paths),
+        series=ended,
     )
     if report is not None:
         result.report(report)

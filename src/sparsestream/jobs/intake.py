@@ -15,6 +15,7 @@ from sparsestream.jobs.earlier_rows import TROUBLES, EarlierRows, earlier_times
 from sparsestream.jobs.feeding import Feeding
 from sparsestream.jobs.wording import listed
 from sparsestream.state.job_file import JobFile
+from sparsestream.timeline.inference import Span, leaps
 from sparsestream.timeline.observations import (
     Observations,
     Revision,
@@ -30,6 +31,10 @@ _REVISIONS = {
     "feature": "revised a feature that was given before",
     "late": "came after later rows of its series",
 }
+_LEAP = (
+    "comes after a long gap in the job's times. If its time is mistyped, undo this update, or "
+    "later rows will count as late."
+)
 
 
 @dataclass
@@ -52,16 +57,16 @@ class Intake:
         self.earlier = EarlierRows(self.file, self.feeding)
 
     def run(self) -> None:
-        feeding, job, span = self.feeding, self.feeding.job, self.file.span()
-        n_times = max((status.times for status in self.before), default=0)
-        is_known = span is not None and n_times > 1 and span[0] > -np.inf
-        had = (*span, (span[1] - span[0]) / (n_times - 1)) if span and is_known else None
-        shown, keys = list[pl.DataFrame](), list[pl.DataFrame]()
+        feeding, job, had = self.feeding, self.feeding.job, self._span()
+        shown, keys, reached = list[pl.DataFrame](), list[pl.DataFrame](), had
         for chunk in feeding.chunks(streamed=True, had=had):
             rows = chunk.rows if job.spec.time else self._in_order_of_arrival(chunk.rows)
             if not shown:
                 self.earlier.take_zone()
             rows, kinds = self.earlier.sort_out(rows)
+            if reached and job.spec.time:
+                kinds["leap"] = leaps(rows.times, job.schema.clock.has_dates, reached)
+                reached = reached._replace(last=max(reached.last, rows.times.max()))
             shown.append(chunk.keys)
             keys.append(rows.keys())
             for kind, which in kinds.items():
@@ -71,12 +76,13 @@ class Intake:
         self.since |= dict.fromkeys(self.earlier.relabelled, -np.inf)
         self.shown, self.keys = pl.concat(shown, how="vertical_relaxed"), pl.concat(keys)
         self._refuse_repeated_keys()
-        if span and not feeding.force:
+        if self.before and not feeding.force:
             self._refuse_other_columns(self.sources)
 
     def warnings(self) -> list[str]:
         outcome = "The job now stands as if the table had always been so."
         sentences = {kind: f"{what}. {outcome}" for kind, what in _REVISIONS.items()} | TROUBLES
+        sentences["leap"] = _LEAP
         return [
             self.feeding.place(self.first_rows[kind])
             + f" (and {self.counts[kind] - 1:,} more)" * (self.counts[kind] > 1)
@@ -84,6 +90,13 @@ class Intake:
             for kind, sentence in sentences.items()
             if self.counts[kind]
         ]
+
+    def _span(self) -> Span | None:
+        first, last = self.file.span() or (-np.inf, np.inf)
+        n_gaps = max((status.times for status in self.before), default=0) - 1
+        return (
+            Span(first, last, (last - first) / n_gaps) if n_gaps > 0 and first > -np.inf else None
+        )
 
     def _had(self, rows: Observations, since: float, until: float) -> Observations:
         after = np.full(len(self.feeding.job.groups), np.inf)

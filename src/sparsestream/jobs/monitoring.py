@@ -79,7 +79,7 @@ def _starts(file: JobFile, job: Job, statuses: list[Status], came: ForecastLog) 
     series, latest, n_new = came.group_by("series").agg(pl.max("time"), n=pl.n_unique("time"))
     own = [statuses[number] for number in series]
     n_lines = sum(status.rows / max(status.times, 1) for status in own) * len(job.spec.targets)
-    n_lines *= job.spec.steps[1] if job.spec.steps else len(job.models)
+    n_lines *= job.spec.path[-1] if job.spec.steps else len(job.models)
     n_times = np.clip(_MOST_LINES / max(n_lines, 1), _FEWEST_TIMES, decay.STRETCH)
     if job.spec.steps:  # an observation is a path, and one is issued with each batch of labels
         n_times *= n_new.to_numpy().clip(max=job.spec.every)

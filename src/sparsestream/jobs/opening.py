@@ -23,7 +23,8 @@ _MOSTLY = 0.9
 def open_first(source: object, options: Options) -> tuple[Table, Options]:
     """A job's first table, and the options with the roles that its columns' names give away."""
     table, given = read_table(source, _read_options(options)), options
-    if not options.time and table.find("ds") and table.find("y"):
+    may_be_nixtlas = not options.time or (options.steps and options.time == ("ds",))
+    if may_be_nixtlas and table.find("ds") and table.find("y"):
         group = options.group or (("unique_id",) if table.find("unique_id") else ())
         options = replace(options, target=options.target or ("y",), time=("ds",), group=group)
     elif not options.time and (options.steps or options.lags or options.diff or options.log_diff):

@@ -214,13 +214,9 @@ class Options(Columns, Forecasting, Timing, Reading, Scoring, Waiting):
         return cls(**values)
 
     def __post_init__(self) -> None:
-        for name in ("horizon", "season", "regret", "every"):
-            check_number(
-                name, getattr(self, name), at_least=1, at_most=MOST_STEPS, whole=True, also=(None,)
-            )
-        check_number("windows", self.windows, at_least=1, whole=True, also=(None,))
-        check_number("patience", self.patience, at_least=0, whole=True, also=(None,))
-        check_number("level", self.level, at_least=0.01, at_most=0.9999, also=(None,))
+        for name, limits in _LIMITS.items():
+            if (value := getattr(self, name)) is not None:
+                check_number(option(name).removesuffix("="), value, **limits)
         self.lag_list(), self.step_range(), self.quantile_list()
 
     def check_together(self) -> None:
@@ -270,6 +266,15 @@ class Options(Columns, Forecasting, Timing, Reading, Scoring, Waiting):
         return levels
 
 
+_LIMITS: dict[str, dict[str, Any]] = {
+    **{
+        name: {"at_least": 1, "at_most": MOST_STEPS, "whole": True}
+        for name in ("horizon", "season", "regret", "every")
+    },
+    "windows": {"at_least": 1, "whole": True},
+    "patience": {"at_least": 0, "whole": True},
+    "level": {"at_least": 0.01, "at_most": 0.9999},
+}
 _NEEDS = {"every": "steps", "windows": "steps"} | dict.fromkeys(
     ("calendar", "frequency", "timezone", "holidays"), "time"
 )

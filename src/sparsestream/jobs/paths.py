@@ -58,7 +58,7 @@ def make_paths(
     feeding.check_some_are_left(len(feeding.failed) + bool(len(rows)))
     schedule = Schedule.of(rows, job.schema, job.groups, windows, ahead)
     places = schedule.series_at(schedule.request.origins)
-    why = "no label" if ahead else f"no label {counted(job.spec.steps[1], 'step')} before its end"
+    why = "no label" if ahead else f"no label {counted(job.spec.path[-1], 'step')} before its end"
     for series in np.delete(schedule.series, places).tolist():
         feeding.fail(series, InputError(f"The series has {why} to forecast from."))
     feeding.check_some_are_left(len(feeding.failed) + bool(len(places)))
@@ -113,8 +113,10 @@ def _lacking(job: Job, schedule: Schedule) -> list[str]:
 
 def _unused_future(job: Job, schedule: Schedule) -> list[str]:
     starts, origins = schedule.panel.starts, schedule.request.origins
-    last_rows = starts[1:][schedule.series_at(origins)] - 1
-    given = has_a_value(schedule.panel.past[last_rows].T)
+    last_origins = np.zeros(len(schedule.series), np.int64)
+    last_origins[schedule.series_at(origins)] = origins
+    is_future = np.arange(starts[-1]) > np.repeat(last_origins, np.diff(starts))
+    given = has_a_value(schedule.panel.past[is_future].T)
     names = [name for name, has in zip(schedule.past_names, given, strict=True) if has]
     if not names:
         return []

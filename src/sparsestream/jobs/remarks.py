@@ -49,6 +49,11 @@ def assumptions(job: Job, n_features: int) -> list[str]:
         is_events = schema.grid.kind == ROWS
         why = "" if job.options.frequency else "The times keep to no grid, so they are events. "
         notes.append(f"{why}Steps count rows." if is_events else f"A step is {schema.grid}.")
+    elif spec.looks_back:
+        notes.append(
+            "Steps count the rows as they come, the oldest first. If a column orders them, give "
+            f"{option('time')}."
+        )
     if spec.horizon > 1:
         notes.append(f"Each forecast knows the labels up to {spec.horizon} steps before its row.")
     for kind, what in {DIFF: "changes", LOG_DIFF: "changes of the logarithm"}.items():

@@ -82,7 +82,7 @@ class View:
             scores = scorer.result(about.source, [], {}).overall
         counts = {**about.counts, "Groups": self.log["series"].n_unique() * bool(spec.group)}
         facts = {name: f"{count:,}" for name, count in counts.items() if count}
-        steps = range(spec.steps[0], spec.steps[1] + 1) if spec.steps else [spec.horizon]
+        steps = spec.path or [spec.horizon]
         failures = [f"Group {group!r} was left out. {why}" for group, why in about.failed.items()]
         subject = spec.targets[0] if len(spec.targets) == 1 else f"{len(spec.targets)} targets"
         report = Report(

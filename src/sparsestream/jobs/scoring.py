@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -21,6 +22,11 @@ from sparsestream.jobs.wording import counted
 from sparsestream.timeline.clock import Clock
 
 _SERIES = ["series", "target"]
+
+
+class NamedTime(NamedTuple):
+    time: float
+    is_local: bool  # as the wall clock reads, whatever the offset then was
 
 
 @dataclass
@@ -82,7 +88,7 @@ class Scorer:
             notes.append(f"The scores leave out the first {self.start.rows:,} rows of a series.")
         elif job.options.score_from is not None:
             notes.append(f"The scores start at {job.options.score_from}.")
-        overlap = -(-spec.steps[1] // spec.every) if spec.steps else spec.horizon
+        overlap = -(-spec.path[-1] // spec.every) if spec.steps else spec.horizon
         tests = self.differences.tests(overlap, failed)
         numbers = sorted(set(sums["model"]), key=lambda model: (model < 0, abs(model)))
         found = [tests.get(number) or (None, None) for number in numbers]
@@ -128,15 +134,15 @@ def _read_start(job: Job) -> Start:
     is_year = written in ("%Y", "%Y%m", "%Y%m%d") and len(text) > 3
     if text.isdecimal() and not is_year and (job.schema.clock.has_dates or not job.spec.time):
         return Start(rows=int(text))
-    if job.spec.time and (time := read_time(job, given)) is not None:
-        return Start(time=time)
+    if job.spec.time and (named := read_time(job, given)):
+        return Start(named.time, named.is_local)
     what = "a date, as in 2024-01-31, or a number of rows"
     if not job.schema.clock.has_dates:
         what = "a number, as the times are" if job.spec.time else "a number of rows, without a time"
     raise InputError(f"{option('score_from')} must be {what}, not {text!r}.")
 
 
-def read_time(job: Job, given: object) -> float | None:
+def read_time(job: Job, given: object) -> NamedTime | None:
     """A time that the user names, in the table's spelling or any other. It is local by default."""
     clock, written = job.schema.clock, job.decisions.date_format
     for form in (written, None) if clock.has_dates else ("number",):
@@ -149,6 +155,6 @@ def read_time(job: Job, given: object) -> float | None:
             times, offsets = own.read(batch.frame["time"], batch.offsets, np.zeros(1, np.int64))
             if own.has_dates == clock.has_dates:
                 if own.is_absolute and clock.is_absolute:
-                    return float(times[0])
-                return float(clock.absolute(times + offsets, clock.offset)[0])
+                    return NamedTime(float(times[0]), is_local=False)
+                return NamedTime(float(times[0] + offsets[0]), is_local=True)
     return None

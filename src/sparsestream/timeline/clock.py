@@ -9,6 +9,7 @@ from __future__ import annotations
 import zoneinfo
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ HOUR, DAY = 3600 * SECOND, 86400 * SECOND
 WHOLE, NUMBER, DATE, WALL, ZONED, OFFSETS = "whole", "number", "date", "wall", "zoned", "offsets"
 INHERITED = "inherited"  # dates, of a form that release 0.1.0 did not note
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SAMPLE = 12  # times, by which a zone is first judged
 _CLOCK_CHANGE_MONTHS = (3, 4, 9, 10, 11)  # autumn, in either hemisphere
 
 
@@ -34,7 +36,7 @@ class Clock:
     form: str | None = None  # WHOLE to OFFSETS
     zone: str | None = None  # of a ZONED column
     unit: Any = "us"
-    offset: float = 0.0  # the first that came with a time, for a local time that is named later
+    offset: float = 0.0  # the first that came with a time, other than 0
 
     def __post_init__(self) -> None:
         if self.timezone and self.timezone not in (zones := zoneinfo.available_timezones()):
@@ -197,13 +199,19 @@ def _zone_with(times: Array, offsets: Array) -> str | None:
     (changes,) = np.diff(offsets).nonzero()
     if not len(changes) and not offsets[0] % HOUR and -12 <= offsets[0] / HOUR <= 14:
         return f"Etc/GMT{-offsets[0] / HOUR:+.0f}"
-    telling = np.concatenate([changes, changes + 1, np.linspace(0, len(times) - 1, 12, dtype=int)])
+    telling = np.concatenate(
+        [np.linspace(0, len(times) - 1, _SAMPLE, dtype=int), changes, changes + 1]
+    )
     moments = [(_EPOCH + timedelta(microseconds=times.item(i)), offsets.item(i)) for i in telling]
+    nearest, most = None, _SAMPLE // 2  # a path that keeps its last offset may fit no zone
     for name in sorted((name for name in zoneinfo.available_timezones() if "/" in name), key=_rank):
         zone = zoneinfo.ZoneInfo(name)
-        if all(t.astimezone(zone).utcoffset() == timedelta(microseconds=o) for t, o in moments):
+        fits = (t.astimezone(zone).utcoffset() == timedelta(microseconds=o) for t, o in moments)
+        if (n_fits := sum(islice(fits, _SAMPLE))) == _SAMPLE and all(fits):
             return name
-    return None
+        if n_fits > most:
+            nearest, most = name, n_fits
+    return nearest
 
 
 def _rank(zone: str) -> tuple[bool, str]:

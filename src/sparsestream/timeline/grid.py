@@ -155,9 +155,9 @@ class Grid:
         whole = np.floor(months).astype(np.int64).astype("M8[M]")
         first, last = whole.astype("M8[D]"), (whole + 1).astype("M8[D]") - 1
         if self.day_of_month == FIRST_WORKING:
-            return np.busday_offset(first, 0, "forward")
+            return np.asarray(np.busday_offset(first, 0, "forward"))
         if self.day_of_month == LAST_WORKING:
-            return np.busday_offset(last, 0, "backward")
+            return np.asarray(np.busday_offset(last, 0, "backward"))
         if self.day_of_month == SAME_DAY:
             past_the_first = like - like.astype("M8[M]")
         else:

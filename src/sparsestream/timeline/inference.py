@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +29,16 @@ _JITTER = 0.15  # of a step: a gap this near to a whole number of steps is on th
 _ON_GRID, _NEXT_STEP = 0.8, 1 / 3  # the least shares of the gaps: on the grid, and of one step
 _NEAR_STEPS, _LEAST_SPAN = 30, 200  # in steps: a gap is far only past the first, and the span
 _FAR_DAYS = 300  # a mistyped year is further, whatever the span
+_LEAP_STEPS, _LEAP_DAYS = 10, 20  # a job's next time is seldom past both
 _STRAYS = 3  # more times than this are a stretch of data
+
+
+class Span(NamedTuple):
+    """The times that a job has had."""
+
+    first: float
+    last: float
+    usual_gap: float
 
 
 def infer_grid(
@@ -130,11 +140,8 @@ def _open_days(local: Array) -> str | None:
     return week if closed.any() and passed[closed].min() >= enough else None
 
 
-def far_times(times: Array, has_dates: bool, had: tuple[float, float, float] | None) -> Flags:
-    """Which times lie so far from the rest that they look mistyped.
-
-    ``had`` is the first time, last time and usual gap of a job's earlier rows, if it has any.
-    """
+def far_times(times: Array, has_dates: bool, had: Span | None) -> Flags:
+    """Which times lie so far from the rest that they look mistyped."""
     distinct = np.unique(times)
     if had:
         low, high, step = had
@@ -151,3 +158,10 @@ def far_times(times: Array, has_dates: bool, had: tuple[float, float, float] | N
     bottom = earlier[1:][np.diff(earlier) > limit].max(initial=-np.inf)
     far: Flags = (times > top) | (times < bottom)
     return far
+
+
+def leaps(times: Array, has_dates: bool, had: Span) -> Flags:
+    """Which times follow so long a gap that they may be mistyped, though they are not far."""
+    later = np.unique(np.append(had.last, times[times > had.last]))
+    limit = max(_LEAP_STEPS * had.usual_gap, _LEAP_DAYS * DAY * has_dates)
+    return np.isin(times, later[1:][np.diff(later) > limit])

@@ -43,6 +43,11 @@ class Spec:
         return self.time_parts[0] if self.time_parts else None
 
     @property
+    def path(self) -> range:
+        """The steps that are forecast from an origin, if paths are asked for."""
+        return range(min(self.steps), max(self.steps) + 1) if self.steps else range(0)
+
+    @property
     def keys(self) -> list[str]:
         """The columns that say which row it is."""
         return list(dict.fromkeys(filter(None, [self.time, *self.group, *self.id])))
