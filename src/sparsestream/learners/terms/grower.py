@@ -99,7 +99,9 @@ class Grower:
         growth = TUNING.batch_growth if is_batch else TUNING.growth
         slowness = width / TUNING.slow_width
         if self.idle:
-            growth *= (1 + min(slowness**3, 18)) * (1 + self.idle / TUNING.patience)
+            growth *= (1 + min(slowness**3, TUNING.most_slowing)) * (
+                1 + self.idle / TUNING.patience
+            )
         else:
             growth *= 1 + slowness + min((self.n_rows - self.start_row) / TUNING.slow_rows, 2.0)
         return min(growth, TUNING.most_growth)

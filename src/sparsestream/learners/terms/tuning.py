@@ -55,6 +55,7 @@ class Tuning(NamedTuple):
     slow_width: float = 30.0  # the growth is doubled for rows of this many cells,
     slow_rows: float = 3000.0  # or after this many rows with terms,
     patience: float = 8.0  # or after this many rounds without
+    most_slowing: float = 10.0  # without terms, the width counts by its cube, up to this
     most_growth: float = 3.0
     least_strength: float = 0.25  # the terms pay while the linear learner's weight on them is more
 
