@@ -17,6 +17,7 @@ from sparsestream.learners.terms.sample import MOST_CELLS, NARROW, Kept, Sample
 from sparsestream.learners.terms.search import Search, Table
 from sparsestream.learners.terms.tuning import TUNING
 
+_LAST_ROWS = 48
 _BYTES_PER_CELL = 128  # in the sample, and in the copies that a round makes
 _BYTES_PER_PAIR = 128  # of terms, in a round's Gram matrices with its candidates
 
@@ -82,14 +83,15 @@ class Grower:
         It is, as after a vast jump, if its fit is far worse on the last rows than the forecasts
         that were made for them.
         """
-        table, last = self._table(kept, drift), slice(-TUNING.last_rows, None)
+        table = self._table(kept, drift)
         most_terms = min(self.most_terms, TUNING.most_wide_terms) if is_wide else self.most_terms
         fit = self.search.improve(table, most_terms)
         cells = table.cells[table.features.searchsorted(fit.features)]
         whole = atoms.weighted_sum(fit.terms, fit.ranges, cells, fit.weights) + fit.intercept
         errors = table.y - whole - self.search.context_weight * table.context
-        own = _middle(np.abs(errors[last] - _middle(errors)))
-        if drift and own > TUNING.stale_errors * _middle(np.abs(kept.y - kept.issued)[last]) > 0:
+        own, real = _usual(errors - _middle(errors)), _usual(kept.y - kept.issued)
+        rounding = 1e-3 * _usual(kept.y - _middle(kept.y[-_LAST_ROWS:]))
+        if drift > 1e-9 and own > TUNING.stale_errors * real + rounding:
             return False
         self.part = _beyond_lines(fit, cells, whole, kept.given, table.weights)
         return True
@@ -146,11 +148,17 @@ class Grower:
 def _errors_grew(kept: Kept, n_new: int) -> bool:
     """Whether the later half of the new rows had clearly larger errors than the rows before."""
     first, sizes = len(kept.y) - n_new, np.abs(kept.y - kept.issued)
-    if min(first, n_new // 2) < TUNING.last_rows:
+    if min(first, n_new // 2) < TUNING.first_round:
         return False
     before, after = sizes[max(first - 3 * n_new, 0) : first], sizes[-(n_new // 2) :]
     chance = math.exp(4 / math.sqrt(len(after)))  # three deviations of the medians' ratio
     return _middle(after) > TUNING.change_ratio * chance * _middle(before)
+
+
+def _usual(errors: Array) -> float:
+    """The size of the last errors: the median of three means, which one burst does not move."""
+    last = np.abs(errors[-min(_LAST_ROWS, len(errors) // 3 * 3) :])
+    return _middle(last.reshape(3, -1).mean(axis=1))
 
 
 def _middle(values: Array) -> float:

@@ -60,8 +60,7 @@ class Tuning(NamedTuple):
     least_strength: float = 0.25  # the terms pay while the linear learner's weight on them is more
 
     # When the sample is begun anew.
-    last_rows: int = 32
-    stale_errors: float = 3.0  # its fit's errors on those rows are this many times the real ones
+    stale_errors: float = 3.0  # its fit's errors on the last rows are this many times the real ones
     change_ratio: float = 1.2  # or the terms stop paying, and errors grow by this much
 
 
