@@ -66,8 +66,11 @@ class TermFit:
         return ~atoms.is_plain(self.terms)
 
     def predict(self, X: Rows) -> Array:
-        sums, whole = np.full(X.shape[0], self.intercept), np.zeros(X.shape[0])
-        for first, values in atoms.in_blocks(self.terms, self.ranges, cells_of(X, self.features)):
+        return self.predict_cells(cells_of(X, self.features))
+
+    def predict_cells(self, cells: Array) -> Array:
+        sums, whole = np.full(cells.shape[1], self.intercept), np.zeros(cells.shape[1])
+        for first, values in atoms.in_blocks(self.terms, self.ranges, cells):
             atoms.add_up(self.weights, values, sums[first:])
             atoms.add_up(self.taken_out, values[len(values) - len(self.taken_out) :], whole[first:])
         whole += sums

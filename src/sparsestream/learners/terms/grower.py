@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -93,7 +93,8 @@ class Grower:
         rounding = 1e-3 * _usual(kept.y - _middle(kept.y[-_LAST_ROWS:]))
         if drift > 1e-9 and own > TUNING.stale_errors * real + rounding:
             return False
-        self.part = _beyond_lines(fit, cells, whole, kept.given, table.weights)
+        part = _beyond_lines(fit, cells, whole, kept.given, table.weights)
+        self.part = _without_jolt(part, cells, kept) or self.part
         return True
 
     def _growth(self, width: float, is_batch: bool) -> float:
@@ -153,6 +154,24 @@ def _errors_grew(kept: Kept, n_new: int) -> bool:
     before, after = sizes[max(first - 3 * n_new, 0) : first], sizes[-(n_new // 2) :]
     chance = math.exp(4 / math.sqrt(len(after)))  # three deviations of the medians' ratio
     return _middle(after) > TUNING.change_ratio * chance * _middle(before)
+
+
+def _without_jolt(part: TermFit, cells: Array, kept: Kept) -> TermFit | None:
+    """The new part, if it would not have made the last errors much larger.
+
+    Where errors persist, the linear learner has already made up for the old part's level, and the
+    new one is moved to that level.
+    """
+    if not len(part.weights):
+        return part
+    last = slice(-_LAST_ROWS, None)
+    errors = (kept.y - kept.issued)[last]
+    change = part.predict_cells(np.ascontiguousarray(cells[:, last])) - kept.given[last]
+    for shift in (0.0, float(change[-_LAST_ROWS // 6 :].mean())):
+        if np.sum((errors - change + shift) ** 2) <= TUNING.largest_jolt * (errors @ errors):
+            low, high = part.bounds
+            return replace(part, intercept=part.intercept - shift, bounds=(low - shift, high - shift))
+    return None
 
 
 def _usual(errors: Array) -> float:

@@ -45,6 +45,7 @@ class Tuning(NamedTuple):
     largest_residual: float = 4.5  # deviations; no row gains a term more than its square
     oldest_halvings: float = 1.5  # how often a stream's first row has had its weight halved
 
+    largest_jolt: float = 2.0  # by this factor may new terms raise the last rows' squared errors
     margin: float = 0.1  # of the labels' range, by which a fit may go beyond it
 
     # When rounds come.
