@@ -290,6 +290,18 @@ def test_terms_follow_a_change_of_regime():
     assert excess(made[5000:], signal[5000:]) < 0.3
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_smooth_series_beside_a_clock_is_not_jolted(seed):
+    X, noise = awkward("noise", np.random.default_rng(seed), n=4000)
+    X[:, 7] = np.arange(4000)
+    y = 100 * np.sin(X[:, 7] / 300) + np.abs(X[:, 0]) + 0.1 * noise
+    grown, linear = (
+        excess(ss.SparseRegressor(terms=terms).predict_then_learn(X, y)[1000:], y[1000:])
+        for terms in ("auto", None)
+    )
+    assert grown < 0.7 * linear
+
+
 @pytest.mark.parametrize("jump", [1e2, 1e4, -1e9])
 def test_terms_come_back_after_a_jump_in_level(jump):
     X, y, signal = shop(2500)

@@ -170,7 +170,9 @@ def _without_jolt(part: TermFit, cells: Array, kept: Kept) -> TermFit | None:
     for shift in (0.0, float(change[-_LAST_ROWS // 6 :].mean())):
         if np.sum((errors - change + shift) ** 2) <= TUNING.largest_jolt * (errors @ errors):
             low, high = part.bounds
-            return replace(part, intercept=part.intercept - shift, bounds=(low - shift, high - shift))
+            return replace(
+                part, intercept=part.intercept - shift, bounds=(low - shift, high - shift)
+            )
     return None
 
 

@@ -90,7 +90,7 @@ class Search:
         new = proposals.propose(parents, bins, table.cells, residuals, weights, is_used, count)
         is_lean = self.lean.priors[:-1] > 0
         variants = proposals.variants(held, self.importance * is_lean, bins, rng)
-        terms = _pool(held, atoms.join(new, variants), bins)
+        terms = _pool(held, _without_clocks(atoms.join(new, variants), table.cells), bins)
         moments = moments_of(terms, bins, table.cells, others, weights, errors)
         kept, is_known = self._refit(terms, moments, d, most_terms)
 
@@ -151,6 +151,17 @@ def _is_believed(table: Table, low: float, high: float, bins: Bins, is_used: Fla
         cells = table.cells[j]
         is_believed &= ~((cells < bins.ranges.low[j]) | (cells > bins.ranges.high[j]))
     return is_believed
+
+
+def _without_clocks(terms: Terms, cells: Array) -> Terms:
+    """The terms with an atom of some column that does not move one way only, as a date does.
+
+    Any other is constant from the last row on. It would fit the past and forecast nothing.
+    """
+    ways, some = np.sign(cells[:, -1] - cells[:, 0]), cells[:, :: cells.shape[1] // 16 + 1]
+    is_clock = (ways != 0) & (np.diff(some) * ways[:, None] >= 0).all(axis=1)
+    is_clock[is_clock] = (np.diff(cells[is_clock]) * ways[is_clock, None] >= 0).all(axis=1)
+    return atoms.take(terms, (~is_clock[terms.columns] & (terms.kinds > atoms.NONE)).any(axis=1))
 
 
 def _pool(held: Terms, new: Terms, bins: Bins) -> Terms:
