@@ -203,11 +203,13 @@ def test_empty_known_text_is_lacking_unless_it_is_usual(otherwise):
 
 
 @pytest.mark.parametrize("dtype", [pl.Boolean, pl.Date, pl.Int16, pl.Categorical])
-def test_groups_come_back_in_their_type(dtype):
+def test_groups_come_back_in_their_type(dtype, tmp_path):
     groups = pl.Series(["0", "1"] if dtype == pl.Categorical else [0, 1]).cast(dtype)
     table = pl.DataFrame({"g": groups}).join(pl.DataFrame({"t": range(9), "y": 1.0}), how="cross")
     made = ss.forecast(table, "y", time="t", group="g", steps=1).forecasts
     assert_frame_equal(made[["g"]], groups.to_frame("g"))
+    ss.update(table, state := tmp_path / "job.state", target="y", time="t", group="g", steps=1)
+    assert ss.history(state, group=groups[1])["g"].to_list() == [groups[1]]
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ class Groups:
     def find(self, name: object) -> int:
         """The number of the group that a user names."""
         parts = name if isinstance(name, list | tuple) else str(name).split(" / ")
-        for key in ((str(name),), tuple(map(str, parts))):
+        for key in ((_spelled(name),), tuple(map(_spelled, parts))):
             if (number := self._by_spelling.get(key, self._by_value.get(_values(key)))) is not None:
                 return number
         hint = suggestion(name, map(self.name, range(len(self))))
@@ -85,6 +85,11 @@ class Groups:
             if self._by_spelling[key] == len(self):
                 self.keys.append(key)
         return self._by_spelling[key]
+
+
+def _spelled(cell: object) -> str:
+    """As a table's cell is, when it is read as text."""
+    return str(cell).lower() if isinstance(cell, bool | np.bool_) else str(cell)
 
 
 def _values(key: Key) -> tuple[object, ...]:
