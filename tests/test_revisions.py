@@ -148,3 +148,12 @@ def test_a_damaged_job_is_named_and_left_alone(state):
     state.write_bytes(saved)
     assert describe(state)["rows"] == 2000
     assert state.read_bytes() == saved
+
+
+@pytest.mark.parametrize("time", [None, "day"])
+def test_an_id_is_the_same_with_a_point_and_a_zero(time, state):
+    table = numeric(30).with_row_index("order")
+    ss.update(without_labels(table, 29), state, target="y", id="order", time=time, **RIDGE)
+    table.cast({"order": pl.Float64}).write_csv(path := state.with_name("t.csv"))
+    result = ss.update(path, state)
+    assert (result.new, result.learnt, result.waiting) == (0, 1, 0)

@@ -60,7 +60,7 @@ class Intake:
         feeding, job, had = self.feeding, self.feeding.job, self._span()
         shown, keys, reached = list[pl.DataFrame](), list[pl.DataFrame](), had
         for chunk in feeding.chunks(streamed=True, had=had):
-            rows = chunk.rows if job.spec.time else self._in_order_of_arrival(chunk.rows)
+            rows = self._with_earlier_ids(chunk.rows) if job.spec.id else chunk.rows
             if not shown:
                 self.earlier.take_zone()
             rows, kinds = self.earlier.sort_out(rows)
@@ -104,13 +104,31 @@ class Intake:
         had = self.file.observations(after, until)
         return had or no_observations(rows.ids.shape[1], rows.values.shape[1])
 
-    def _in_order_of_arrival(self, rows: Observations) -> Observations:
-        """Without a time, a row that comes again keeps its place, and a new one goes last."""
-        had, span = self._had(rows, -np.inf, np.inf), self.file.span()
-        named = rows.keys().drop("time")
-        found = positions(named, had.keys().drop("time"))
+    def _with_earlier_ids(self, rows: Observations) -> Observations:
+        """A row that comes again keeps its id, though 29 has become 29.0 beside an empty cell.
+
+        Without a time it also keeps its place, and a new row goes last.
+        """
+        has_time = self.feeding.job.spec.time is not None
+        had = self._had(
+            rows, *((rows.times.min(), rows.times.max()) if has_time else (-np.inf, np.inf))
+        )
+        named, earlier = (part.keys().drop([] if has_time else "time") for part in (rows, had))
+        whole = pl.col(pl.String).str.replace(r"^([-+]?\d+)\.0+$", "${1}")
+        plain = earlier.with_columns(whole)
+        (kept,) = (
+            plain.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy().nonzero()
+        )
+        alike = np.append(kept, -1)[positions(named.with_columns(whole), plain[kept])]
+        found = positions(named, earlier)
+        found = np.where((found < 0) & ~np.isin(alike, found), alike, found)
+        ids, again = rows.ids.copy(), found >= 0
+        ids[again] = had.ids[found[again]]
+        if has_time:
+            return replace(rows, ids=ids)
+        span = self.file.span()
         first = positions(named, named.unique(maintain_order=True)) + (span[1] + 1 if span else 0)
-        return replace(rows, times=np.where(found < 0, first, np.append(had.times, 0)[found]))
+        return replace(rows, ids=ids, times=np.where(again, np.append(had.times, 0)[found], first))
 
     def _revise(self, rows: Observations) -> Revision:
         had = self._had(rows, rows.times.min(), rows.times.max())
