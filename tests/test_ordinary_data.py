@@ -100,16 +100,13 @@ def test_a_slope_from_one_small_cell_is_not_extended_to_large_ones():
     assert np.abs(forecasts(X, y)[3100:]).max() < 3
 
 
-@pytest.mark.parametrize(
-    ("jump", "terms"), [(1e6, "auto"), (-1e9, None), (1e3, None), (15, "auto")]
-)
+@pytest.mark.parametrize("jump", [1e6, -1e9, 1e3, 15])
 @pytest.mark.parametrize("row", [3, 20, 60, 500, 3000])
-def test_a_lasting_jump_is_absorbed_within_a_hundred_rows(jump, terms, row):
+def test_a_lasting_jump_is_absorbed_within_a_hundred_rows(jump, row):
     rng = np.random.default_rng(5)
     X = rng.standard_normal((row + 400, 5))
     y = 2 * X[:, 0] + rng.standard_normal(len(X)) + jump * (np.arange(len(X)) >= row)
-    made = ss.SparseRegressor(terms=terms).predict_then_learn(X, y)
-    assert loss(made, y, slice(row + 100, None)) < 2
+    assert loss(forecasts(X, y), y, slice(row + 100, None)) < 2
 
 
 @pytest.mark.parametrize("factor", [100, 0.01])
