@@ -62,7 +62,7 @@ class Chain:
     """Where the chain stopped, from which the next refit goes on, and its estimates so far."""
 
     support: Indices
-    estimates: Array  # (3, m) the fields of a `Posterior`
+    estimates: Array  # (2, m) each feature's inclusion probability, and E[w_j^2]
     signal_to_noise: float = 0.3  # the slab's variance over the noise's
     noise: float = 1.0  # the share of the target's variance that is left unexplained
     doubt: float = 1.0  # the share of the support that is not sure
@@ -70,7 +70,7 @@ class Chain:
 
     @classmethod
     def empty(cls, m: int) -> Self:
-        return cls(np.zeros(0, np.int64), np.zeros((3, m)))
+        return cls(np.zeros(0, np.int64), np.zeros((2, m)))
 
     @property
     def inclusion(self) -> Array:
@@ -80,7 +80,7 @@ class Chain:
         self, problem: Correlations, prior: Array, moves: int, freshness: float, seed: Seed,
         tunings: Fields, out: Array,
     ) -> None:  # fmt: skip
-        """Write the posterior mean in the user's units. Old estimates count by ``freshness``.
+        """Update the posterior mean in ``out``. Old estimates count by their ``freshness``.
 
         ``prior`` multiplies each feature's prior odds, and is infinite where one must be in.
         """
@@ -305,11 +305,13 @@ def _sample(
             fall = _add(problem, sweep, k, successor, penalty, residual, unexplained)
             k, rss, odds[successor] = k + 1, max(rss - fall, _SMALLEST_RESIDUAL), 0.0
 
-    carried, inclusion = tuning.carried * freshness, estimates[0]
+    carried, inclusion, power = tuning.carried * freshness, estimates[0], estimates[1]
     for j in range(out.size):
-        for row in range(3):
-            estimates[row, j] += (1.0 - carried) * (work[row, j] / moves - estimates[row, j])
-        out[j] = estimates[1, j] * problem.scale[j] * problem.length
+        inclusion[j] += (1.0 - carried) * (sums.inclusion[j] / moves - inclusion[j])
+        power[j] += (1.0 - carried) * (sums.square[j] / moves - power[j])
+        # The mean is carried in the user's units, since one large cell changes a column's scale.
+        mean = sums.mean[j] / moves * problem.scale[j] * problem.length
+        out[j] = mean + carried * (out[j] - mean) if carried else mean
     slab = (tuning.slab + total(sums.square) / moves) / (1.0 + total(sums.inclusion) / moves)
     doubt = 1.0 - dot(inclusion, inclusion) / (0.5 + total(inclusion))
     likeness = 1.0 + penalty - total(sweep.unexplained) / out.size - k / rows - k / out.size

@@ -59,7 +59,7 @@ class Fit:
         if len(prior):
             freshness = math.exp(-stale) if self.noise else 0.0
             self.chain.sample(problem, prior, moves, freshness, seed, tunings, out[0])
-            self.ladders.refit(problem, self.chain.estimates[2], prior, stale, awake, tunings, out)
+            self.ladders.refit(problem, self.chain.estimates[1], prior, stale, awake, tunings, out)
         self.noise = self.chain.noise * problem.length**2 / (problem.rows - 1)
 
     def select(self, kept: Indices, zero_past: Flags) -> None:

@@ -270,7 +270,9 @@ def _follow_level(
 
 
 @inlined
-def _learn_weights(state: RowState, label: float, weight: float, record: Array) -> None:
+def _learn_weights(
+    state: RowState, label: float, weight: float, recent: float, record: Array
+) -> None:
     """Score the forecasts that were really made for the last row kept."""
     status, tuning, corrections = state.status[0], state.tuning[0], state.corrections[0]
     forecasts, own = record[_FORECASTS:_CORRECTION], record[_CORRECTION:]
@@ -293,7 +295,7 @@ def _learn_weights(state: RowState, label: float, weight: float, record: Array) 
     for j in range(kept.size if is_filtered or delay else 0):
         centred[j] = 0.0 if math.isnan(kept[j]) else kept[j] - state.cells.origin[j]
     if is_filtered:  # rows of a stormy spell count less, though not by their full variance
-        calm = clip(0.8 * size / (quantiles.recent_size(state.calibration[0]) + 1e-300), 0.05, 4.0)
+        calm = clip(0.8 * size / (recent + 1e-300), 0.05, 4.0)
         correction.update_filters(corrections, y, centred, size, pace * calm, own, tuning)
     correction.remember(corrections, y, plain, forecasts, size)
     if status.prior[_FIRST_SHORT]:
@@ -318,6 +320,7 @@ def learn(state: RowState, row: Any, y: float, weight: float, record: Array) -> 
     note.label, note.weight, note.error = y, weight, error
     is_sized = is_informed and usual > 0.0
     note.error_size = min(abs(error) / usual, tuning.largest_error) if is_sized else math.nan
+    recent = quantiles.recent_size(errors)  # a weight that saw this error would bias the filters
     quantiles.score(errors, y, record)
     if mixing.rings(state.alarm[0], error**2, 0.5 * math.pi * usual**2):
         status.pause = 0
@@ -340,7 +343,7 @@ def learn(state: RowState, row: Any, y: float, weight: float, record: Array) -> 
     if not is_lone:
         screen.watch(state.screen, row, error, weight)
         if is_informed and status.noise and not is_explained:
-            _learn_weights(state, y, weight, record)
+            _learn_weights(state, y, weight, recent, record)
     return bool(status.n_rows >= status.pause)
 
 

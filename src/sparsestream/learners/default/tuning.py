@@ -13,7 +13,7 @@ class Tuning:
     cell_reach: float = 10.0  # in ranges; true cells of heavy-tailed columns seldom go further
     label_reach: float = 3.0  # in ranges; a wrong label within this costs little and not for long
     clear: float = 4.0  # in standard deviations; a larger effect is seldom chance
-    largest_error: float = 8.0  # in the same; the filters and the errors' size take no more
+    largest_error: float = 16.0  # in the same; a lower bound would bias the filters against spikes
     matters: float = 0.05  # in noise variances; a missing cell that adds less is not worth naming
 
     # When memories are refitted.
