@@ -27,7 +27,7 @@ class Fit:
     due: int  # the count of rows at which to refit
     fitted: int  # and that of the last refit
     useful: int  # and that of the last one at which it had weight
-    refits: int = 0
+    refits: int = 0  # since its start or a surprise, after which old estimates do not count
     noise: float = 0.0  # the variance of a row of weight 1 around the fit; 0 if not known
 
     @classmethod
@@ -57,7 +57,7 @@ class Fit:
             out[:] = self.noise = 0.0
             return
         if len(prior):
-            freshness = math.exp(-stale) if self.noise else 0.0
+            freshness = math.exp(-stale) if self.noise and self.refits > 1 else 0.0
             self.chain.sample(problem, prior, moves, freshness, seed, tunings, out[0])
             self.ladders.refit(problem, self.chain.estimates[1], prior, stale, awake, tunings, out)
         self.noise = self.chain.noise * problem.length**2 / (problem.rows - 1)

@@ -27,6 +27,7 @@ from sparsestream.learners.default.tuning import TUNING, Tuning
 LONG, SHORT, FRESH = "long", "short", "fresh"
 PLACES = {LONG: rows.LONG, SHORT: rows.SHORT, FRESH: rows.FRESH}
 _MOST_RECENT = 256  # rows
+_FAR_NOISIER = 100  # in variance; spikes alone seldom set two memories so far apart
 _MOST_FEATURES = 2048  # past this, a Gram matrix costs more time than its outsiders are worth
 _WORKING_SET = 512
 _FULL_WIDTH_CELLS = 2**21  # a wider stream is kept whole for this many cells
@@ -191,8 +192,10 @@ class LinearModel:
                 self.refit(role)
         leader = fits[max(fits, key=self.weight)] if len(fits) > 1 else long
         # The leader's noise judges the candidates, unless a change left it far above a later one's.
-        others = [100 * f.noise for f in fits.values() if f.noise and f.start > leader.start]
-        status["noise"] = min([leader.noise or long.noise, *others])
+        later = [fit.noise for fit in fits.values() if fit.noise and fit.start > leader.start]
+        status["noise"] = min(
+            leader.noise or long.noise, _FAR_NOISIER * min(later, default=math.inf)
+        )
         if is_adaptive:
             alarm["threshold"] = tuning.alarm * max(7.0, math.log(n)) + self.false_alarms
         if n > 32 * len(self.state.recent) < 32 * _MOST_RECENT:  # fewer pauses on a long stream
@@ -303,6 +306,8 @@ class LinearModel:
         if name == LONG:
             ridge = 1 + tuning.ridge_prior * chain.likeness**3
             whole = tuning.sparse_prior + 1 + ridge
+            if len(self.fits) > 1 and fit.noise > _FAR_NOISIER * status["noise"] > 0:
+                whole *= min(fit.noise / (_FAR_NOISIER * status["noise"]), 1e30)  # it is outdated
             status["prior"][places] = tuning.sparse_prior / whole, 1 / whole, ridge / whole
         else:
             status["prior"][places] = tuning.short_prior
