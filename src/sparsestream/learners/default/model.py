@@ -201,8 +201,9 @@ class LinearModel:
         if n > 32 * len(self.state.recent) < 32 * _MOST_RECENT:  # fewer pauses on a long stream
             recent, notes = np.tile(self.state.recent, (2, 1)), np.tile(self.state.notes, 2)
             self.state = self.state._replace(recent=recent, notes=notes)
-        stops = [stop for fit in fits.values() for stop in (fit.due, fit.seen + room) if stop > n]
-        status["pause"] = min(stops)
+        stops: list[float] = [stop for fit in fits.values() for stop in (fit.due, fit.seen + room)]
+        stops.append(self.stream_start + cells.FEWEST_ROWS + 1)  # short memories may start then
+        status["pause"] = min(stop for stop in stops if stop > n)
 
     def _half_life(self, name: str) -> float:
         if name != SHORT:
