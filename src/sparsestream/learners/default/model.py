@@ -236,7 +236,8 @@ class LinearModel:
     def _judge(self, name: str) -> str | None:
         """A memory's role from now on: its own, the short one's, or none."""
         n, fit, weight, tuning = self.n_rows, self.fits[name], self.weight(name), self.tuning
-        fit.useful, trial = n if weight > tuning.awake else fit.useful, tuning.trial
+        needed, trial = tuning.awake if name == FRESH else tuning.useful, tuning.trial
+        fit.useful = n if weight > needed else fit.useful
         if name == SHORT and n - fit.useful > (patience := max(trial, self._half_life(SHORT))):
             self.rest = n + int(max(2 * patience, min(n / 4, 16 * patience)))
             self._drop(SHORT)

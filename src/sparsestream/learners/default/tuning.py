@@ -50,6 +50,7 @@ class Tuning:
     ridge_prior: float = 500.0  # where features are alike, ridge is the best bet on few rows
     short_prior: float = 0.05  # of a short memory's candidate, which seldom wins
     overlap: float = 1.0  # late labels with errors of one sign repeat their evidence
+    useful: float = 0.3  # the weight that keeps a short memory, thrice its share on pure noise
     first_try: int = 8  # rows; a short memory that starts sooner would keep a bad start for long
     short_span: float = 0.125  # of the stream; the short memory's half-life, within the next two
     least_half_life: float = 40.0  # fewer rows cannot carry a regression
