@@ -126,3 +126,11 @@ def test_suspect_cells_widen_their_rows_and_are_named():
     width = widths(ss.SparseRegressor().partial_fit(X[:290], y[:290]), X[[299, 300, 350, 400, 450]])
     assert (width[1:] / width[0] > [2, 0.8, 2, 1.25]).all()
     assert width[2] < 1.2 * width[0]
+
+
+@pytest.mark.parametrize("n_rows", [28, 300])
+def test_missing_cells_after_an_exact_fit_widen_the_interval_to_the_labels_spread(n_rows):
+    X = np.arange(1, n_rows + 1)[:, None] % [5, 3]
+    model = ss.SparseRegressor().partial_fit(X, X.sum(axis=1))
+    ((lower, upper),) = model.predict_interval([[np.nan, np.nan]])
+    assert 2 < upper - lower < 15

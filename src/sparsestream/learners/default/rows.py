@@ -190,8 +190,10 @@ def forecast(state: RowState, row: Any, record: Array) -> float:
 
     record[_ABSURD] = record[_MISSING] = -1.0
     record[_LEARNT], record[_OFFSET] = status.n_rows, offset
-    added = _doubt(state, x, variance, record) if has_gaps else 0.0
-    square = _spread(state, centred) + (added / variance if variance else 0.0)
+    # The factor multiplies the errors' recent size, so what stand-ins add is measured in that.
+    expected = 0.5 * math.pi * quantiles.recent_size(errors) ** 2
+    added = _doubt(state, x, max(variance, expected), record) if has_gaps else 0.0
+    square = _spread(state, centred) + (added / expected if expected else 0.0)
     quantiles.announce(errors, final, math.sqrt(min(square, 1e200)), record)
     return float(final)
 

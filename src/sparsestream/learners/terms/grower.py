@@ -106,7 +106,8 @@ class Grower:
                 1 + self.idle / TUNING.patience
             )
         else:
-            growth *= 1 + slowness + min((self.n_rows - self.start_row) / TUNING.slow_rows, 2.0)
+            age = (self.n_rows - self.start_row) / TUNING.slow_rows
+            growth *= slowness + min(TUNING.young_pace + age, 3.0)
         return min(growth, TUNING.most_growth)
 
     def _table(self, kept: Kept, drift: float) -> Table:

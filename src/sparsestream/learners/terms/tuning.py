@@ -50,10 +50,11 @@ class Tuning(NamedTuple):
 
     # When rounds come.
     first_round: int = 32  # rows
-    growth: float = 0.09  # of the rows between rounds, at the least
+    growth: float = 0.09  # of the rows between rounds
+    young_pace: float = 0.5  # of that while young terms are held, which each round still improves
     batch_growth: float = 0.3
     head_start: int = 40  # rows that are added before that share is taken
-    slow_width: float = 30.0  # the growth is doubled for rows of this many cells,
+    slow_width: float = 30.0  # that growth is added again for rows of this many cells,
     slow_rows: float = 3000.0  # or after this many rows with terms,
     patience: float = 8.0  # or after this many rounds without
     most_slowing: float = 10.0  # without terms, the width counts by its cube, up to this
