@@ -22,6 +22,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 from numba.core import caching, event, serialize
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -106,7 +107,7 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
         return Path(self.cache_path, name)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # all that loading needs: numba's own refresh takes 0.2 s more
         try:
             stored = zlib.decompress(self._file(signature, context.codegen()).read_bytes())
         except (OSError, zlib.error):  # zlib's checksum finds a damaged file
