@@ -1,7 +1,4 @@
-"""The files in ``states/v2`` open and go on, by their caches if they can and by what lasts.
-
-Until that folder is written, the same files are made afresh.
-"""
+"""The files in ``states/v2`` open and go on, by their caches if they can and by what lasts."""
 
 import json
 import shutil
@@ -17,16 +14,8 @@ from sparsestream.learners import all_learners
 from sparsestream.state import container
 
 
-def names(kind, cases):
-    return sorted({path.stem for path in make.FOLDER.glob(f"{kind}/*.state")} or cases)
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    if make.FOLDER.exists():
-        return make.FOLDER
-    make.add_states(fresh := tmp_path_factory.mktemp("states"))
-    return fresh
+def names(kind):
+    return sorted({path.stem for path in make.FOLDER.glob(f"{kind}/*.state")})
 
 
 @pytest.fixture(params=["as written", "lasting part"])
@@ -39,15 +28,15 @@ def recorded(path):
     return json.loads(path.with_suffix(".json").read_text())
 
 
-def test_every_learner_has_a_saved_state(folder):
-    saved = {path.stem.partition("-")[0] for path in folder.glob("learners/*.state")}
+def test_every_learner_has_a_saved_state():
+    saved = {path.stem.partition("-")[0] for path in make.FOLDER.glob("learners/*.state")}
     assert set(all_learners()) <= saved, "Run python tests/states/make.py"
 
 
 @pytest.mark.usefixtures("any_release")
-@pytest.mark.parametrize("name", names("learners", make.learner_cases()))
-def test_a_learner(folder, name):
-    path = folder / "learners" / f"{name}.state"
+@pytest.mark.parametrize("name", names("learners"))
+def test_a_learner(name):
+    path = make.FOLDER / "learners" / f"{name}.state"
     model, facts, rows = ss.load(path), recorded(path), np.load(path.with_suffix(".npz"))
     X, y = rows["X"][facts["saved"] :], rows["y"][facts["saved"] :]
     X = csr_array(X) if facts["sparse"] else X
@@ -59,9 +48,9 @@ def test_a_learner(folder, name):
 
 
 @pytest.mark.usefixtures("any_release")
-@pytest.mark.parametrize("name", names("jobs", make.job_cases()))
-def test_a_job(folder, name, tmp_path):
-    path = folder / "jobs" / f"{name}.state"
+@pytest.mark.parametrize("name", names("jobs"))
+def test_a_job(name, tmp_path):
+    path = make.FOLDER / "jobs" / f"{name}.state"
     state, facts = shutil.copy(path, tmp_path / "job.state"), recorded(path)
     summary = json.loads(json.dumps(ss.load(state).summary))
     for key in ("options", "groups", "rows", "last_time", "learnt", "waiting", "updates"):
