@@ -121,5 +121,6 @@ def test_a_markets_sessions_count_rows_but_one_outage_does_not():
 def test_a_path_has_the_times_that_then_come(times, options):
     table = pd.DataFrame({"t": times, "y": 1.0})
     made = ss.forecast(table[:-6], "y", time="t", steps=6, **options)
-    assert made.forecasts["t"].to_list() == table["t"][-6:].to_list()
+    # As text, since Python never finds a repeated hour equal across two libraries' zones.
+    assert [t.isoformat() for t in made.forecasts["t"]] == [t.isoformat() for t in table["t"][-6:]]
     assert not [note for note in made.notes if "Absent" in note or "off the grid" in note]
