@@ -29,6 +29,7 @@ from numpy.typing import NDArray
 ForecastLog: TypeAlias = pl.DataFrame
 Lines: TypeAlias = dict[str, NDArray[Any]]  # the same as arrays, which are quicker in small parts
 
+EACH_EXPERT = pl.selectors.matches(r"^expert\d+$")
 BASELINES = {
     "mean": "running mean",
     "last": "last value",

@@ -7,7 +7,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from sparsestream.engine.log import ForecastLog, as_lines, as_log, joined, line_key, row_key
+from sparsestream.engine.log import (
+    EACH_EXPERT,
+    ForecastLog,
+    as_lines,
+    as_log,
+    joined,
+    line_key,
+    row_key,
+)
 from sparsestream.engine.origins import Schedule
 from sparsestream.engine.series import Status
 from sparsestream.engine.workers import Workers
@@ -18,7 +26,7 @@ from sparsestream.jobs.issuing import standing, to_store
 from sparsestream.jobs.job import Progress
 from sparsestream.jobs.paths import make_paths
 from sparsestream.jobs.replay import Replay, series_at
-from sparsestream.jobs.saved import everything, read_log
+from sparsestream.jobs.saved import everything, nothing, read_log
 from sparsestream.jobs.streaming import Ticker
 from sparsestream.timeline.observations import positions
 
@@ -82,9 +90,7 @@ def _rows(
         outcome.warnings += remarks.suspects(
             feeding, [remarks.suspect_cells(fresh.filter(is_asked))]
         )
-        fresh = fresh.drop(
-            "row", "number", "absurd", "missed", pl.selectors.matches(r"^expert\d+$")
-        )
+        fresh = fresh.drop("row", "number", "absurd", "missed", EACH_EXPERT)
     log = _enter(intake, outcome, fresh, keys.drop("row"), refresh)
     if log is not None:
         log = log.join(keys.cast({"row": pl.Int64}), row_key(log))
@@ -115,7 +121,7 @@ def _paths(
     here = intake.keys["series"].unique().implode()
     log = made.log.filter(pl.col("series").is_in(here))
     asked, fresh = log.select(line_key(log)), log.drop("number")
-    after = everything(job) * -1
+    after = nothing(job)
     after[list(intake.since)] = np.subtract(list(intake.since.values()), job.schema.grid.length)
     if (earlier := read_log(file, after)) is not None:
         relabelled = _relabelled(standing(earlier), made.schedule)
@@ -149,7 +155,7 @@ def _enter(
     file, job = intake.file, intake.feeding.job
     parts = [part.select("series", "time") for part in (asked, fresh) if part is not None]
     series, first = pl.concat(parts).group_by("series").agg(pl.min("time"))
-    after = everything(job) * -1
+    after = nothing(job)
     after[series.to_numpy()] = np.nextafter(first.to_numpy(), -np.inf)
     stored = read_log(file, after)
     entered = to_store(stored, fresh, asked, refresh)

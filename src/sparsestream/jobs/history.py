@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from sparsestream.engine.log import ForecastLog
@@ -12,7 +13,7 @@ from sparsestream.io.paths import FilePath
 from sparsestream.jobs import frames
 from sparsestream.jobs.issuing import issued_lines
 from sparsestream.jobs.job import Job
-from sparsestream.jobs.saved import everything, job_state, read_job, read_log
+from sparsestream.jobs.saved import everything, job_state, nothing, read_job, read_log
 from sparsestream.jobs.wording import counted
 from sparsestream.state.job_file import JobFile
 
@@ -74,8 +75,8 @@ def history(state: FilePath, *, group: object = None) -> pl.DataFrame:
 def issued_log(file: JobFile, job: Job, group: object = None) -> ForecastLog:
     after = everything(job)
     if group is not None:
-        after *= -1
-        after[job.groups.find(group)] *= -1
+        after = nothing(job)
+        after[job.groups.find(group)] = -np.inf
     if (stored := read_log(file, after)) is None:
         raise InputError(
             f"{file.name} has issued no forecast{' for that group' * (group is not None)}."

@@ -13,6 +13,7 @@ from sparsestream.engine.series import Status
 from sparsestream.errors import InputError, RowError, option
 from sparsestream.jobs.earlier_rows import TROUBLES, EarlierRows, earlier_times
 from sparsestream.jobs.feeding import Feeding
+from sparsestream.jobs.saved import everything, nothing
 from sparsestream.jobs.wording import listed
 from sparsestream.state.job_file import JobFile
 from sparsestream.timeline.inference import Span, leaps
@@ -99,7 +100,7 @@ class Intake:
         )
 
     def _had(self, rows: Observations, since: float, until: float) -> Observations:
-        after = np.full(len(self.feeding.job.groups), np.inf)
+        after = nothing(self.feeding.job)
         after[rows.series] = np.nextafter(since, -np.inf)
         had = self.file.observations(after, until)
         return had or no_observations(rows.ids.shape[1], rows.values.shape[1])
@@ -163,7 +164,7 @@ class Intake:
         job = self.feeding.job
         grid = job.schema.grid
         if since <= grid.settled_by and (job.spec.counts_steps or job.options.frequency):
-            rows = self.file.observations(np.full(len(job.groups), -np.inf), grid.settled_by)
+            rows = self.file.observations(everything(job), grid.settled_by)
             if parts := [*filter(None, [rows]), *earlier_times(self.file, job)]:
                 job.lay_grid(joined(parts))
             if job.schema.grid != grid:

@@ -16,7 +16,7 @@ from sparsestream.evaluation.scores import is_scorable
 from sparsestream.jobs import remarks
 from sparsestream.jobs.issuing import standing
 from sparsestream.jobs.job import Job
-from sparsestream.jobs.saved import read_log
+from sparsestream.jobs.saved import nothing, read_log
 from sparsestream.jobs.wording import listed
 from sparsestream.state.job_file import JobFile
 
@@ -86,7 +86,7 @@ def _starts(file: JobFile, job: Job, statuses: list[Status], came: ForecastLog) 
     first, last = file.span() or (0.0, 0.0)
     # A series with few times may be spread over the job's whole span.
     steps = (last - first) / np.maximum([status.times - 1 for status in own], 1)
-    after = np.full(len(job.groups), np.inf)
+    after = nothing(job)
     after[series.to_numpy()] = latest.to_numpy() - n_times * steps
     return after
 

@@ -21,6 +21,7 @@ from sparsestream.engine.series import Series, Setting, Status
 from sparsestream.engine.workers import Workers, in_workers
 from sparsestream.jobs.feeding import Feeding
 from sparsestream.jobs.job import Job
+from sparsestream.jobs.saved import nothing
 from sparsestream.jobs.selection import used_columns
 from sparsestream.jobs.streaming import Ticker
 from sparsestream.state.job_file import BASE, CHECKPOINT, CURRENT, LEDGER, JobFile, Saved
@@ -121,7 +122,7 @@ class Replay:
         return starts
 
     def _after(self, starts: dict[int, Saved | None]) -> Array:
-        after = np.full(len(self.feeding.job.groups), np.inf)
+        after = nothing(self.feeding.job)
         after[list(starts)] = [start.through if start else -np.inf for start in starts.values()]
         return after
 
@@ -173,7 +174,7 @@ def series_at(
     file: JobFile, job: Job, number: int, until: float = np.inf
 ) -> tuple[Series, Observations | None]:
     """A series as it was before the time ``until``, and its rows at that time. Nothing is saved."""
-    series, after = None, np.full(len(job.groups), np.inf)
+    series, after = None, nothing(job)
     after[number] = -np.inf
     for saved in sorted(file.saved(number).values(), key=lambda saved: -saved.through):
         if series is None and saved.through < until:

@@ -56,3 +56,8 @@ def read_log(file: JobFile, after: Array) -> ForecastLog | None:
 def everything(job: Job) -> Array:
     """Times that ask for all rows of all series."""
     return np.full(len(job.groups), -np.inf)
+
+
+def nothing(job: Job) -> Array:
+    """Times that ask for no row. Lower a series' own to get its later rows."""
+    return np.full(len(job.groups), np.inf)

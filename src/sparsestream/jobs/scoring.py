@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from sparsestream.engine.log import BASELINES, ForecastLog
+from sparsestream.engine.log import BASELINES, EACH_EXPERT, ForecastLog
 from sparsestream.engine.series import Series
 from sparsestream.errors import InputError, option
 from sparsestream.evaluation.comparison import LossDifferences
@@ -61,7 +61,7 @@ class Scorer:
 
     def with_best_expert(self, log: ForecastLog) -> tuple[ForecastLog, str]:
         """A whole log with the baseline ``best`` in place of each expert, and a note on it."""
-        each = pl.selectors.matches(r"^expert\d+$")
+        each = EACH_EXPERT
         scored = log.filter(is_scorable() & _read_start(self.job).is_reached(), model=0)
         best = int(np.argmin(scored.select((each - pl.col("actual")).pow(2).sum()).row(0)))
         note = (
